@@ -11,8 +11,8 @@ from tests.support.manual import PAGES, block_with, blocks, shell
 from tests.support.pods import admit, pod, policy
 from tests.support.server import Server
 from tests.support.tools import ROOT, tool
+from webhook.engine.basics.reasons import Outcome, Reason
 from webhook.engine.pod import Namespace
-from webhook.engine.reason import Outcome, Reason
 
 POLICIES = [
     pytest.param(block, id=f"{page.name}-{number}")

@@ -7,7 +7,7 @@ import pytest
 from tests.support.pods import Admitted, admit, affinity, container, pod, policy, review
 from tests.support.strain import with_empty_terms
 from webhook.admission.handle import admit as admit_bytes
-from webhook.engine.limits import LIMITS
+from webhook.engine.steps.limits import LIMITS
 
 TIERS = {"tiers": {"a": {"nodeSelector": {"pool": "a"}}}, "defaultTier": "a", "skip": {"namespaces": "free"}}
 WARN, DENY = policy(TIERS), policy(TIERS | {"onUnplaceable": "deny"})

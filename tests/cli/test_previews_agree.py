@@ -24,12 +24,12 @@ def previews(tmp_path, *objects, rules=RULES):
     (tmp_path / "policy.json").write_text(json.dumps(rules))
     flags = ("-", "--policy", tmp_path / "policy.json", "-o", "json")
     [explained], planned = (json.loads(run(name, *flags, stdin=list(objects)).stdout) for name in ("explain", "plan"))
-    [fate] = [
+    [forecast] = [
         *(name for name, use in planned["tiers"].items() if use["pods"]),
         *planned["unsteered"],
         *(finding["reason"] for finding in planned["unplaceable"]),
     ]
-    return explained["tier"] or explained["reason"], fate
+    return explained["tier"] or explained["reason"], forecast
 
 
 @pytest.mark.parametrize(

@@ -15,7 +15,7 @@ from webhook.cluster.api import Api, ClusterError
 from webhook.cluster.informer import Informer
 from webhook.cluster.live import LiveCluster
 from webhook.cluster.resources import NAMESPACES
-from webhook.engine.snapshot import Snapshot
+from webhook.engine.snapshot.snapshot import Snapshot
 
 PATH = NAMESPACES.path
 

@@ -13,7 +13,7 @@ from tests.support.commands import run
 from tests.support.pods import Admitted, pod, policy, review, shipped
 from tests.support.processes import poolfit
 from tests.support.server import Server
-from webhook.engine.machines import MachineType
+from webhook.engine.tiers.machine_types import MachineType
 
 CSV = "name,vcpus,memory,gpus,price\nm.large,2,8Gi,0,0.1\ng.large,4,16Gi,1,1.25\n"
 FROM_CSV = [MachineType("m.large", 2, 8192, price=0.1), MachineType("g.large", 4, 16384, 1, price=1.25)]

@@ -2,7 +2,7 @@ from decimal import Decimal
 
 import pytest
 
-from webhook.documents.table import Column, Table
+from webhook.documents.table import Column, CsvTable
 from webhook.documents.text import InputError, decode
 
 COLUMNS = (
@@ -13,7 +13,7 @@ COLUMNS = (
 
 
 def table(text, encoding="utf-8"):
-    return Table(decode("t.csv", text.encode(encoding)), COLUMNS)
+    return CsvTable(decode("t.csv", text.encode(encoding)), COLUMNS)
 
 
 def memories(text, encoding="utf-8"):

@@ -8,10 +8,10 @@ from hypothesis import strategies as st
 
 from tests.support.clusters import ARCH, node, snapshot
 from tests.support.pods import KATA, admit, affinity, container, pod, policy, record_of
-from webhook.commands.submitted import as_submitted
 from webhook.engine.decide import decide
-from webhook.engine.machines import Catalog, MachineType, Need
 from webhook.engine.pod import Namespace, Pod
+from webhook.engine.tiers.machine_types import Catalog, MachineType, VmSize
+from webhook.fleet.submitted import as_submitted
 from webhook.policy.faults import PolicyError
 
 TYPES = [
@@ -232,7 +232,7 @@ SHAPES = st.tuples(
 @settings(max_examples=300)
 @given(
     st.lists(SHAPES, max_size=25),
-    st.builds(Need, st.integers(0, 7), st.integers(0, 7), st.integers(0, 2)),
+    st.builds(VmSize, st.integers(0, 7), st.integers(0, 7), st.integers(0, 2)),
     st.booleans(),
 )
 def test_the_index_equals_brute_force(shapes, need, cheapest):

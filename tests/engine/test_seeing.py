@@ -19,7 +19,7 @@ def rules(default="a", sections=None, **fields):
     return policy({"defaultTier": default, "tiers": tiers, **(sections or {})})
 
 
-def fate(manifest, *objects, under=None, namespace="default"):
+def forecast(manifest, *objects, under=None, namespace="default"):
     """The tier, or else the reason. A second pass must change nothing."""
     under, seen = under or rules(), snapshot(*objects)
     result = admit(manifest, under, namespace, seen)
@@ -68,7 +68,7 @@ def claiming(**more):
     ],
 )
 def test_a_pod_is_left_alone_where_its_tier_would_strand_it(manifest, expected):
-    assert fate(manifest, IN_X, ELSEWHERE) == expected
+    assert forecast(manifest, IN_X, ELSEWHERE) == expected
 
 
 def test_the_record_names_the_constraint_and_what_to_declare():
@@ -89,7 +89,7 @@ def test_a_rejection_names_every_resource_that_falls_short_in_one_unit():
 
 
 def test_a_fallback_that_passes_comes_before_no_tier():
-    assert fate(pod("5"), IN_X, node("b", cpu=8), ELSEWHERE, under=rules(fallback="b")) == "b"
+    assert forecast(pod("5"), IN_X, node("b", cpu=8), ELSEWHERE, under=rules(fallback="b")) == "b"
 
 
 def test_where_no_node_takes_the_pod_it_keeps_its_tier_with_a_warning_and_is_never_denied():
@@ -101,14 +101,14 @@ def test_where_no_node_takes_the_pod_it_keeps_its_tier_with_a_warning_and_is_nev
 def test_one_kind_of_node_must_meet_all_demands_together_whatever_is_declared_of_each():
     nodes = (node("a", {ZONE: "x", ARCH: "arm64"}), node("a", {ZONE: "y"}, 2), node("other", {ZONE: "x"}))
     under = rules(nodeLabels={ZONE: ["x", "y"], ARCH: ["amd64", "arm64"]})
-    assert fate(pod(nodeSelector={ZONE: "x", ARCH: "amd64"}), *nodes, under=under) == "alone-labels"
+    assert forecast(pod(nodeSelector={ZONE: "x", ARCH: "amd64"}), *nodes, under=under) == "alone-labels"
 
 
 def test_a_declaration_stands_for_nodes_that_are_like_the_others_and_do_not_exist_yet():
     declared = {"nodeLabels": {ZONE: ["x", "y"]}, "allocatable": {"cpu": 16}}
     wanting = pod("8", nodeSelector={ZONE: "y"})
-    assert fate(wanting, IN_X, ELSEWHERE, under=rules(**declared)) == "a"
-    assert fate(wanting, node("a", taints=[TAINT]), ELSEWHERE, under=rules(**declared)) == "alone-taint"
+    assert forecast(wanting, IN_X, ELSEWHERE, under=rules(**declared)) == "a"
+    assert forecast(wanting, node("a", taints=[TAINT]), ELSEWHERE, under=rules(**declared)) == "alone-taint"
 
 
 @pytest.mark.parametrize(
@@ -121,15 +121,18 @@ def test_a_declaration_stands_for_nodes_that_are_like_the_others_and_do_not_exis
     ],
 )
 def test_observed_sizes_do_not_cap_nodes_that_are_made_to_measure(labels, fields, expected):
-    assert fate(pod("8"), node("a", labels), ELSEWHERE, under=rules(**fields)) == expected
+    assert forecast(pod("8"), node("a", labels), ELSEWHERE, under=rules(**fields)) == expected
 
 
 def test_reserved_comes_off_observed_sizes():
-    assert [fate(pod(cpu), IN_X, ELSEWHERE, under=rules(reserved={"cpu": 1})) for cpu in "34"] == ["a", "alone-size"]
+    assert [forecast(pod(cpu), IN_X, ELSEWHERE, under=rules(reserved={"cpu": 1})) for cpu in "34"] == [
+        "a",
+        "alone-size",
+    ]
 
 
 def test_observed_accelerators_count_where_the_policy_lists_none():
-    assert (fate(pod(gpus=1), node("a", **{GPU: 1})), fate(pod(gpus=1), IN_X)) == ("a", "no-fit")
+    assert (forecast(pod(gpus=1), node("a", **{GPU: 1})), forecast(pod(gpus=1), IN_X)) == ("a", "no-fit")
 
 
 @pytest.mark.parametrize(
@@ -137,11 +140,11 @@ def test_observed_accelerators_count_where_the_policy_lists_none():
     [("node.kubernetes.io/not-ready", "a"), ("NodeWithImpairedVolumes", "a"), ("node.kubernetes.io/os", "alone-taint")],
 )
 def test_only_lasting_taints_count(key, expected):
-    assert fate(pod(), node("a", taints=[{"key": key, "effect": "NoSchedule"}]), ELSEWHERE) == expected
+    assert forecast(pod(), node("a", taints=[{"key": key, "effect": "NoSchedule"}]), ELSEWHERE) == expected
 
 
 def test_a_node_that_has_no_size_yet_is_no_evidence():
-    assert fate(pod("8"), IN_X, {**node("a", number=2), "status": {}}, ELSEWHERE) == "alone-size"
+    assert forecast(pod("8"), IN_X, {**node("a", number=2), "status": {}}, ELSEWHERE) == "alone-size"
 
 
 @pytest.mark.parametrize(
@@ -159,7 +162,7 @@ def test_a_node_that_has_no_size_yet_is_no_evidence():
     ],
 )
 def test_a_tier_without_nodes_is_normal_and_lack_of_evidence_diverts_only_what_it_must(manifest, expected):
-    assert fate(manifest, ELSEWHERE, node("third", {ZONE: "z"})) == expected
+    assert forecast(manifest, ELSEWHERE, node("third", {ZONE: "z"})) == expected
 
 
 @pytest.mark.parametrize("seen", [(), (node("a", {OS: "windows"}),)], ids=["declared", "observed"])
@@ -174,12 +177,13 @@ def test_a_tier_without_nodes_is_normal_and_lack_of_evidence_diverts_only_what_i
     ],
 )
 def test_a_windows_tier_takes_only_pods_that_ask_for_windows_or_for_it(seen, manifest, expected):
-    assert fate(manifest, *seen, under=rules() if seen else rules(nodeLabels={OS: "windows"})) == expected
+    assert forecast(manifest, *seen, under=rules() if seen else rules(nodeLabels={OS: "windows"})) == expected
 
 
 def test_the_beta_labels_mean_the_stable_ones():
     assert (
-        fate(pod(nodeSelector={f"beta.{ARCH}": "arm64"}), under=rules(nodeLabels={ARCH: "amd64"}, fallback="b")) == "b"
+        forecast(pod(nodeSelector={f"beta.{ARCH}": "arm64"}), under=rules(nodeLabels={ARCH: "amd64"}, fallback="b"))
+        == "b"
     )
 
 
@@ -213,13 +217,14 @@ LATE = storage_class("late")
     ],
 )
 def test_a_tier_must_be_where_the_volume_is_or_can_be_made(objects, expected):
-    assert fate(claiming(), IN_X, ELSEWHERE, *objects) == expected
+    assert forecast(claiming(), IN_X, ELSEWHERE, *objects) == expected
 
 
 def test_an_unknown_claim_does_not_divert_a_pod_that_names_its_tier_and_a_local_volume_does():
-    assert fate(claiming(tier="a"), IN_X, ELSEWHERE) == "a"
+    assert forecast(claiming(tier="a"), IN_X, ELSEWHERE) == "a"
     assert (
-        fate(claiming(tier="a"), ELSEWHERE, claim(volumeName="v"), volume("v", "", (HOST, "other-1"))) == "alone-volume"
+        forecast(claiming(tier="a"), ELSEWHERE, claim(volumeName="v"), volume("v", "", (HOST, "other-1")))
+        == "alone-volume"
     )
 
 
@@ -240,7 +245,7 @@ def local(name, host, **more):
     ],
 )
 def test_a_claim_that_is_not_bound_yet_goes_by_the_volume_that_it_can_get(objects, expected):
-    assert fate(claiming(), IN_X, node("other", {ZONE: "x"}), *objects) == expected
+    assert forecast(claiming(), IN_X, node("other", {ZONE: "x"}), *objects) == expected
 
 
 @pytest.mark.parametrize(
@@ -257,12 +262,12 @@ def test_each_claim_needs_a_free_volume_of_its_own_that_suits_it(second, expecte
     volumes += [] if second is None else [local("y", "a-1", **second)]
     claims = [claim(name, storageClassName="manual") for name in "cd"]
     manifest = pod(volumes=[{"persistentVolumeClaim": {"claimName": name}} for name in "cd"])
-    assert fate(manifest, IN_X, ELSEWHERE, storage_class("manual", local=True), *volumes, *claims) == expected
+    assert forecast(manifest, IN_X, ELSEWHERE, storage_class("manual", local=True), *volumes, *claims) == expected
 
 
 def test_a_tier_of_both_systems_takes_only_a_pod_that_cannot_land_on_the_wrong_one():
     nodes = (IN_X, node("a", {OS: "windows"}, 2), ELSEWHERE)
-    assert [fate(pod(**spec), *nodes) for spec in ({}, {"nodeSelector": {OS: "linux"}})] == ["alone-os", "a"]
+    assert [forecast(pod(**spec), *nodes) for spec in ({}, {"nodeSelector": {OS: "linux"}})] == ["alone-os", "a"]
 
 
 def test_following_a_partner_opens_no_other_architecture_in_a_zone_and_no_accelerators_to_ones_own_replicas():
@@ -284,7 +289,7 @@ def test_a_pod_that_names_its_tier_is_steered_without_its_namespace_and_told_so(
 
 def test_an_ephemeral_volume_counts_like_a_new_claim():
     manifest = pod(volumes=[{"name": "a", "ephemeral": {"volumeClaimTemplate": {"spec": claim_spec("late")}}}])
-    assert fate(manifest, IN_X, ELSEWHERE, storage_class("late", zones=["y"])) == "alone-volume"
+    assert forecast(manifest, IN_X, ELSEWHERE, storage_class("late", zones=["y"])) == "alone-volume"
 
 
 def test_a_pod_that_must_join_another_may_follow_it_onto_tainted_nodes():
@@ -316,7 +321,7 @@ def test_only_a_pod_whose_partner_is_another_workload_may_follow_it_to_a_tier_of
 def test_no_toleration_is_added_that_would_get_the_pod_refused(whitelist, tolerations):
     namespace = Namespace("team", {}, {WHITELIST: json.dumps(whitelist)})
     assert admit(pod(), rules(tolerations=[TAINT]), namespace).tolerations == tolerations
-    assert fate(pod(), under=rules(tolerations=[TAINT]), namespace=namespace) == (
+    assert forecast(pod(), under=rules(tolerations=[TAINT]), namespace=namespace) == (
         "a" if tolerations else "alone-whitelist"
     )
 
@@ -348,7 +353,7 @@ def test_it_moves_ahead_of_one_that_a_later_webhook_puts_first():
 
 def test_a_peer_pods_requests_are_not_held_against_its_worker_node():
     machines = {"machines": {"tier": "a", "types": [{"name": "m", "vcpus": 8, "memory": "8Gi"}]}}
-    assert fate(pod("8", runtimeClassName="kata-remote"), IN_X, ELSEWHERE, under=rules(sections=machines)) == "a"
+    assert forecast(pod("8", runtimeClassName="kata-remote"), IN_X, ELSEWHERE, under=rules(sections=machines)) == "a"
 
 
 def test_thousands_of_nodes_make_few_kinds_and_a_hostname_is_still_found():
@@ -357,12 +362,12 @@ def test_thousands_of_nodes_make_few_kinds_and_a_hostname_is_still_found():
         for pool in "ab"
         for n in range(1000)
     ]
-    assert len(snapshot(*nodes).kinds.all) == 6
+    assert len(snapshot(*nodes).nodes.all) == 6
     assert [
-        fate(claiming(), *nodes, claim(volumeName="v"), volume("v", "", ("id", id))) for id in ("i-a7", "i-b7")
+        forecast(claiming(), *nodes, claim(volumeName="v"), volume("v", "", ("id", id))) for id in ("i-a7", "i-b7")
     ] == ["a", "alone-volume"]
     one_node = policy({"defaultTier": "a", "tiers": {"a": {"nodeSelector": {HOST: "a-7"}}}})
-    assert fate(pod(nodeSelector={"id": "i-a10"}), *nodes, under=one_node) == "alone-labels"
+    assert forecast(pod(nodeSelector={"id": "i-a10"}), *nodes, under=one_node) == "alone-labels"
 
 
 def test_a_record_is_written_only_if_there_is_something_to_tell():

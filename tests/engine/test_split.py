@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 from tests.support.commands import run
 from tests.support.plans import deployment, only, tier
 from tests.support.pods import RECORD, admit, container, pod, policy
-from webhook.engine.slots import DELETION_COST, SLOT, Part, part_at, shares
-from webhook.engine.snapshot import Snapshot
+from webhook.engine.snapshot.snapshot import Snapshot
+from webhook.engine.tiers.slots import DELETION_COST, SLOT, Part, part_at, shares
 from webhook.policy.faults import PolicyError
 
 PARTS = [{"tier": "steady", "percent": 30, "atLeast": 2}, {"tier": "spot", "percent": 70}]

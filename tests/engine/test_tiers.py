@@ -3,8 +3,8 @@
 import pytest
 
 from tests.support.pods import TIER, admit, affinity, container, pod, policy
+from webhook.engine.basics.tolerations import Toleration
 from webhook.engine.pod import Namespace
-from webhook.engine.toleration import Toleration
 
 TIERS = {
     "small": {

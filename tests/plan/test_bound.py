@@ -46,7 +46,7 @@ def test_no_way_of_placing_the_pods_costs_less_than_the_bound(sizes, kinds):
     for number, (cpu, memory, gpus, slots, price) in enumerate(kinds):
         tiers |= tier(f"t{number}", cpu, f"{memory}Gi", price, more={"pods": slots, **({GPU: gpus} if gpus else {})})
     found = estimate_for(sizes, only(tiers, "auto"))
-    costed = [fate.demand.size for fate in found.fates.values() if fate.costed]
+    costed = [forecast.demand.size for forecast in found.forecasts.values() if forecast.costed]
     distinct = {(size.get("cpu", 0) // 1000, size.get("memory", 0) >> 30, size.get(GPU, 0), 1) for size in costed}
     placed = [size for size in sizes if size in distinct]
     assert (found.lower_bound is None) == (not placed)

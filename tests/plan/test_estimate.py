@@ -97,9 +97,9 @@ def test_pods_that_are_not_steered_are_counted_by_reason_and_in_no_tier(plan):
 @pytest.mark.parametrize("sections", [{}, {"mode": "audit"}, {"onUnplaceable": "deny"}])
 def test_unplaceable_pods_are_listed_by_workload_with_the_reason_in_any_mode(plan, sections):
     report = plan([deployment("big", 4, "3"), deployment("web", 2)], policy=only(SMALL, **sections))
-    (finding,) = report["unplaceable"]
-    assert (finding["kind"], finding["name"], finding["pods"], finding["reason"]) == ("Deployment", "big", 4, "no-fit")
-    assert "tier small offers cpu 2 a node, and the pod requests 3" in finding["message"]
+    (trouble,) = report["unplaceable"]
+    assert (trouble["kind"], trouble["name"], trouble["pods"], trouble["reason"]) == ("Deployment", "big", 4, "no-fit")
+    assert "tier small offers cpu 2 a node, and the pod requests 3" in trouble["message"]
     assert (report["unplaced"], report["nodes"], report["exit"]) == (4, 1, 1)
 
 
@@ -160,7 +160,7 @@ def test_pods_that_drop_out_of_the_cost_do_not_look_like_a_saving(plan, new):
 def test_the_pods_that_both_policies_place_are_packed_again_on_their_own(plan):
     report = plan([deployment("web", 8), deployment("big", 5, "8")], policy=only(SMALL), against=only(LARGE))
     assert report["change"]["nodes"] == {"before": 1, "after": 4, "difference": 3, "pods": 8}
-    assert ([finding["name"] for finding in report["change"]["newlyUnplaceable"]], report["exit"]) == (["big"], 1)
+    assert ([trouble["name"] for trouble in report["change"]["newlyUnplaceable"]], report["exit"]) == (["big"], 1)
 
 
 def test_a_pod_that_was_already_unplaceable_does_not_fail_a_comparison(plan):

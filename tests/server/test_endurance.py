@@ -24,8 +24,8 @@ from tests.support.strain import (
     with_terms,
 )
 from webhook.admission.review import MAX_BYTES
-from webhook.server.connection import MOST_CONNECTIONS
-from webhook.server.handshakes import MOST_HANDSHAKES
+from webhook.runtime.connection import MOST_CONNECTIONS
+from webhook.runtime.handshakes import MOST_HANDSHAKES
 
 
 @pytest.fixture(scope="module")

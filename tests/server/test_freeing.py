@@ -13,9 +13,9 @@ import uvloop
 
 from tests.support.server import write_certificates
 from tests.support.strain import ENDLESS_HEADERS, ENDLESS_HELLO, STALLED, Clients, many_tiers, with_terms
+from webhook.runtime.listener import Listener, bind
+from webhook.runtime.log import Log
 from webhook.server.app import webhook_app
-from webhook.server.listener import Listener, bind
-from webhook.server.log import Log
 from webhook.server.metrics import Metrics
 from webhook.server.service import Service
 from webhook.server.settings import Settings

@@ -7,7 +7,7 @@ from tests.support.pods import Admitted, admit, pod, shipped
 from tests.support.tools import ROOT, TIERS
 from webhook.admission.handle import answer
 from webhook.admission.review import NotAReviewError, parse_review
-from webhook.engine.labels import check_label_key, check_label_value
+from webhook.engine.nodes.label_syntax import check_label_key, check_label_value
 from webhook.engine.pod import Namespace
 from webhook.engine.quantity import QuantityError, parse_milli
 from webhook.policy.faults import PolicyError

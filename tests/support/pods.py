@@ -11,7 +11,7 @@ from tests.support.tools import TIERS
 from webhook.admission.handle import answer
 from webhook.admission.review import parse_review
 from webhook.engine.pod import Namespace
-from webhook.engine.snapshot import NO_CLUSTER
+from webhook.engine.snapshot.snapshot import NO_CLUSTER
 from webhook.policy.load import load_policy, parse_policy
 
 RECORD = "poolfit.dev/decision"

@@ -9,13 +9,13 @@ from webhook.admission.operation import Operation
 from webhook.admission.patch import patch_for
 from webhook.admission.response import encode_response
 from webhook.admission.review import Review, parse_review
+from webhook.engine.basics.reasons import Outcome, Reason
 from webhook.engine.decide import decide, too_complex, unreadable
 from webhook.engine.decision import Decision
-from webhook.engine.limits import is_quick
 from webhook.engine.pod import Namespace, Pod, PodSpec
-from webhook.engine.policy import Policy
-from webhook.engine.reason import Outcome, Reason
-from webhook.engine.snapshot import NO_CLUSTER, Snapshot
+from webhook.engine.snapshot.snapshot import NO_CLUSTER, Snapshot
+from webhook.engine.steps.limits import is_quick
+from webhook.engine.tiers.policy import Policy
 
 ORDINARY_BYTES = 128 * 1024  # Some twenty times a usual review.
 _Result = TypeVar("_Result")

@@ -8,12 +8,12 @@ from collections.abc import Mapping
 
 from webhook.admission.operation import Operation
 from webhook.admission.patch_affinity import edit_affinity
+from webhook.engine.basics.tolerations import Toleration
 from webhook.engine.decision import Decision
-from webhook.engine.peerpod import MACHINE_TYPE
+from webhook.engine.peerpods.choose_machine import MACHINE_TYPE
 from webhook.engine.pod import Pod
-from webhook.engine.record import RECORD
-from webhook.engine.slots import DELETION_COST, SLOT
-from webhook.engine.toleration import Toleration
+from webhook.engine.record.record import RECORD
+from webhook.engine.tiers.slots import DELETION_COST, SLOT
 
 _TAINTS_POLICY = "/spec/topologySpreadConstraints/{}/nodeTaintsPolicy"
 

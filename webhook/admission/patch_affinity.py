@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from webhook.admission.operation import Operation
-from webhook.engine.affinity import WEIGHT, Confinement, find, released
 from webhook.engine.pod import Expression, PodSpec, Term
+from webhook.engine.record.affinity import WEIGHT, Confinement, find, released
 
 _NODE = "/spec/affinity/nodeAffinity"
 _REQUIRED = f"{_NODE}/requiredDuringSchedulingIgnoredDuringExecution"

@@ -5,9 +5,9 @@ from msgspec import Struct
 
 from webhook.admission.operation import Operation
 from webhook.admission.review import KIND, Review
+from webhook.engine.basics.wording import printable, shorten
 from webhook.engine.decision import Decision
-from webhook.engine.policy import Policy
-from webhook.engine.wording import printable, shorten
+from webhook.engine.tiers.policy import Policy
 
 _WARNING_AIM = 120  # What Kubernetes asks webhooks to keep to.
 _WARNING_LIMIT = 256  # Past this the API server may cut a warning itself.

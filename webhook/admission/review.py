@@ -6,8 +6,8 @@ import re
 import msgspec
 from msgspec import Struct
 
+from webhook.engine.basics.wording import printable, quoted, shorten
 from webhook.engine.pod import Pod
-from webhook.engine.wording import printable, quoted, shorten
 
 API_VERSION = "admission.k8s.io/v1"
 KIND = "AdmissionReview"

@@ -7,7 +7,7 @@ import typer
 
 from webhook.cli.common import ForceOption, UnusedPolicyOption, fail, write_files
 from webhook.cluster.pki import new_ca, new_leaf
-from webhook.engine.wording import quoted
+from webhook.engine.basics.wording import quoted
 
 
 def certs(

@@ -4,14 +4,13 @@ from webhook.cli.common import FINDINGS, KubeconfigOption, PolicyOption, fail, s
 from webhook.cluster.api import Api
 from webhook.cluster.installation import Installation
 from webhook.controller.run import run_controller
-from webhook.server.listener import bind
-from webhook.server.settings import Settings, StartError
+from webhook.runtime.listener import LOOPBACK, StartError, bind
 
 
 def controller(
     policy: PolicyOption = None,
     kubeconfig: KubeconfigOption = None,
-    host: Annotated[str, setting("host", "The address for --metrics-port; :: is all of them.")] = Settings.host,
+    host: Annotated[str, setting("host", "The address for --metrics-port; :: is all of them.")] = LOOPBACK,
     metrics_port: Annotated[int | None, setting("metrics-port", "Serve probes and metrics.", min=0, max=65535)] = None,
     namespace: Annotated[str, setting("namespace", "Where poolfit is installed.")] = Installation.namespace,
 ) -> None:

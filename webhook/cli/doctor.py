@@ -15,7 +15,7 @@ from webhook.cluster.api import Api
 from webhook.cluster.installation import Installation
 from webhook.commands.doctor.examine import examine
 from webhook.commands.doctor.finding import Finding, Level
-from webhook.engine.wording import counted, printable
+from webhook.engine.basics.wording import counted, printable
 
 _STYLES = {Level.OK: "green", Level.NOTE: "yellow", Level.FAULT: "bold red"}
 _MOST_OF_A_KIND = 20

@@ -10,14 +10,14 @@ from webhook.cli.common import EMBEDDED_POLICY, FINDINGS, ContextOption, PolicyO
 from webhook.cli.policy_file import policy_from
 from webhook.cluster.api import Api
 from webhook.cluster.objects import Objects
-from webhook.commands.described import Described
+from webhook.commands.described_pod import Described
 from webhook.commands.explain.steps import Explanation, explain_all
 from webhook.commands.explain.trace import trace
 from webhook.documents.folders import Inputs
 from webhook.documents.objects import Found, read_objects
 from webhook.documents.text import name_of
+from webhook.engine.basics.wording import listed, printable, quoted
 from webhook.engine.quantity import CPU, MEMORY
-from webhook.engine.wording import listed, printable, quoted
 from webhook.policy.values import parse_amount
 
 Pairs = list[str] | None

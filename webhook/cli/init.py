@@ -11,8 +11,8 @@ from webhook.commands.init.pools import find_pools
 from webhook.commands.init.survey import SAVE_COMMAND, from_cluster, from_file
 from webhook.commands.init.text import in_no_tier, policy_text
 from webhook.documents.text import read_source
-from webhook.engine.labels import check_label_key
-from webhook.engine.wording import listed, quoted
+from webhook.engine.basics.wording import listed, quoted
+from webhook.engine.nodes.label_syntax import check_label_key
 
 
 def init(

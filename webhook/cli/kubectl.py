@@ -11,7 +11,7 @@ from typing import Any
 from webhook.cli.common import USAGE, note
 from webhook.cli.main import main as poolfit
 from webhook.cluster.kubeconfig import Access, access_of, kubeconfig_name
-from webhook.engine.wording import printable
+from webhook.engine.basics.wording import printable
 
 _WITH_CLUSTER = ("why", "doctor", "plan", "explain", "init")
 _IN_A_NAMESPACE = ("why", "plan", "explain")

@@ -9,7 +9,7 @@ import typer
 
 from webhook.cli.common import FINDINGS, note, write_files
 from webhook.documents.text import name_of
-from webhook.engine.wording import printable
+from webhook.engine.basics.wording import printable
 
 OutOption = Annotated[Path | None, typer.Option("--out", metavar="FILE", help="Write here, not to standard output.")]
 

@@ -30,7 +30,7 @@ from webhook.commands.plan.sources import read_inventory
 from webhook.commands.plan.teams import GroupBy
 from webhook.commands.plan.terminal import as_text
 from webhook.documents.text import STDIN, name_of
-from webhook.engine.wording import listed
+from webhook.engine.basics.wording import listed
 
 Format = Literal["text", "markdown", "json"]
 

@@ -12,7 +12,7 @@ from webhook.commands.render.gke import render_gke
 from webhook.commands.render.guard import render_guard
 from webhook.commands.render.warmers import IMAGE, render_warmers
 from webhook.documents.text import name_of
-from webhook.engine.wording import quoted
+from webhook.engine.basics.wording import quoted
 from webhook.policy.values import check_namespace_pattern
 
 app = new_command("render")

@@ -10,8 +10,9 @@ from webhook.cli.common import FINDINGS, KubeconfigOption, PolicyOption, fail, s
 from webhook.cluster.api import in_cluster
 from webhook.cluster.certificates import Lifetimes
 from webhook.cluster.installation import Installation
+from webhook.runtime.listener import StartError
 from webhook.server import supervisor
-from webhook.server.settings import Settings, StartError
+from webhook.server.settings import Settings
 
 _UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 _SHORTEST_LIFETIME = timedelta(seconds=10)

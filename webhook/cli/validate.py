@@ -6,8 +6,8 @@ import typer
 from webhook.cli.common import FINDINGS, PolicyOption, fail, note
 from webhook.cli.policy_file import policy_from
 from webhook.documents.text import name_of
-from webhook.engine.policy import Policy
-from webhook.engine.wording import counted
+from webhook.engine.basics.wording import counted
+from webhook.engine.tiers.policy import Policy
 from webhook.policy.faults import PolicyError
 from webhook.policy.warnings import warnings_on
 

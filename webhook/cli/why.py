@@ -11,10 +11,10 @@ from webhook.cli.policy_file import policy_from
 from webhook.cluster.api import Api
 from webhook.cluster.installation import Installation
 from webhook.commands.why.inquiry import Inquirer
+from webhook.commands.why.report import as_json, as_text
 from webhook.commands.why.subject import find_subject
-from webhook.commands.why.telling import as_json, as_text
-from webhook.engine.labels import is_label_name
-from webhook.engine.wording import quoted
+from webhook.engine.basics.wording import quoted
+from webhook.engine.nodes.label_syntax import is_label_name
 
 Format = Literal["text", "json"]
 

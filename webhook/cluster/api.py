@@ -19,7 +19,7 @@ from urllib3.exceptions import HTTPError
 from urllib3.util import create_urllib3_context
 
 from webhook.cluster.kubeconfig import access_of, kubeconfig_name
-from webhook.engine.wording import printable, shorten
+from webhook.engine.basics.wording import printable, shorten
 
 JSON_PATCH = "application/json-patch+json"
 LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"  # A copy of the whole object, not worth keeping.

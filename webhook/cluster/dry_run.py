@@ -6,7 +6,7 @@ import msgspec
 
 from webhook.cluster.api import Api, ClusterError, Object
 from webhook.engine.pod import Pod
-from webhook.engine.record import Record, record_of
+from webhook.engine.record.record import Record, record_of
 
 _OUR_DENIAL = re.compile(r"denied the request: (.*) \(policy (\w+)\)(?: \(unseen: ([a-z, ]+)\))?")
 

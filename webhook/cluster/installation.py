@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from webhook.cluster.api import Api, ClusterError, Object
 from webhook.engine.pod import Expression
-from webhook.engine.snapshot import Scope
+from webhook.engine.snapshot.snapshot import Scope
 from webhook.policy.load import Loaded, parse_policy
 
 WEBHOOK = "pods.poolfit.dev"

@@ -10,7 +10,7 @@ from urllib.parse import quote
 
 from webhook.documents.text import read_source
 from webhook.documents.yaml_reader import read_yaml
-from webhook.engine.wording import quoted, suggestion
+from webhook.engine.basics.wording import quoted, suggestion
 
 _Entry = dict[str, Any]
 _FILES = ("certificate-authority", "client-certificate", "client-key", "tokenFile")

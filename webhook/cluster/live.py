@@ -18,10 +18,10 @@ from webhook.cluster.informer import Informer
 from webhook.cluster.objects import FOR_DECISIONS, Objects
 from webhook.cluster.resources import CLAIMS, NAMESPACES, NODES, VOLUMES, Resource
 from webhook.cluster.siblings import SPLIT_PODS, Siblings
-from webhook.engine.kinds import Kinds
+from webhook.engine.nodes.storage import MOST_CLAIMS, Storage
 from webhook.engine.pod import Namespace
-from webhook.engine.snapshot import Snapshot
-from webhook.engine.storage import MOST_CLAIMS, Storage
+from webhook.engine.snapshot.grouped_nodes import GroupedNodes
+from webhook.engine.snapshot.snapshot import Snapshot
 
 log = logging.getLogger(__name__)
 
@@ -62,7 +62,7 @@ class LiveCluster:
                 objects = Objects(FOR_DECISIONS)
                 objects.known = {r: known for r, each in self.informers.items() if (known := each.known) is not None}
                 objects.unseen = [resource for resource in self.informers if resource not in objects.known]
-                kinds = Kinds(list(objects[NODES].values()), kinds)
+                kinds = GroupedNodes(list(objects[NODES].values()), kinds)
                 unseen = tuple(resource.plural for resource in objects.unseen)
                 taken = self.siblings.taken if self.siblings else None
                 self.snapshot, built_from = replace(objects.snapshot(kinds=kinds), unseen=unseen, taken=taken), state

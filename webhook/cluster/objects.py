@@ -20,10 +20,10 @@ from webhook.cluster.resources import (
     Resource,
 )
 from webhook.documents.objects import Found
-from webhook.engine.kinds import Kinds
-from webhook.engine.nodes import Node
-from webhook.engine.snapshot import Snapshot
-from webhook.engine.storage import Storage
+from webhook.engine.nodes.node import Node
+from webhook.engine.nodes.storage import Storage
+from webhook.engine.snapshot.grouped_nodes import GroupedNodes
+from webhook.engine.snapshot.snapshot import Snapshot
 
 STORAGE: tuple[Resource[Any], ...] = (CLAIMS, VOLUMES, STORAGE_CLASSES)
 FOR_DECISIONS: tuple[Resource[Any], ...] = (NAMESPACES, NODES, *STORAGE)
@@ -81,7 +81,7 @@ class Objects:
         unseen = ", ".join(resource.plural for resource in self.unseen)
         return [f"Left out of account, for lack of the right to list them: {unseen}."] if unseen else []
 
-    def snapshot(self, installation: Installation | None = None, kinds: Kinds | None = None) -> Snapshot:
+    def snapshot(self, installation: Installation | None = None, kinds: GroupedNodes | None = None) -> Snapshot:
         """Without the installation's own configuration, the webhook is taken to be registered as it is shipped."""
         scope = None
         if installation:
@@ -93,7 +93,7 @@ class Objects:
         return Snapshot(
             self[NAMESPACES],
             scope,
-            (kinds or Kinds(self[NODES].values())) if NODES in self.known else None,
+            (kinds or GroupedNodes(self[NODES].values())) if NODES in self.known else None,
             Storage(self[CLAIMS], self[VOLUMES], self[STORAGE_CLASSES]) if has_storage else None,
             unseen=tuple(resource.plural for resource in unseen),
         )

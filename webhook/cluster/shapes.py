@@ -6,14 +6,14 @@ from collections.abc import Mapping
 from msgspec.structs import replace
 
 from webhook.cluster.api import LAST_APPLIED
-from webhook.engine.nodes import Node
+from webhook.engine.nodes.node import Node
+from webhook.engine.nodes.selectors import of_selector
+from webhook.engine.nodes.taints import Taint
 from webhook.engine.pod import LabelSelector, Metadata, Namespace, Pod, PodSpec, View
 from webhook.engine.quantity import Quantity, Resources, parse_resources
-from webhook.engine.selectors import of_selector
 from webhook.engine.size import pod_size
-from webhook.engine.skip import MIRROR
-from webhook.engine.snapshot import Scope
-from webhook.engine.taints import Taint
+from webhook.engine.snapshot.snapshot import Scope
+from webhook.engine.steps.skip import MIRROR
 
 
 class Shape(View, frozen=True):

@@ -10,7 +10,7 @@ from webhook.cluster.api import Api
 from webhook.cluster.informer import Informer
 from webhook.cluster.resources import Resource
 from webhook.engine.pod import Metadata, Pod, PodSpec, View
-from webhook.engine.slots import MOST_SLOTS, SLOT, as_slot, owner_of
+from webhook.engine.tiers.slots import MOST_SLOTS, SLOT, as_slot, owner_of
 
 # Nothing tells a webhook that a pod was refused after it, as by a quota. But a controller sends its pods in close
 # succession, and they appear as fast. So a slot is given up after a silence, or once a much later pod has appeared.

@@ -6,11 +6,11 @@ from functools import lru_cache
 import msgspec
 
 from webhook.cluster.shapes import Shape
-from webhook.engine.kind import ZONE
+from webhook.engine.nodes.node_kind import ZONE
+from webhook.engine.nodes.selectors import AnyOf, of_terms
+from webhook.engine.nodes.storage import Claim, FreeVolume, StorageClass, Volume
 from webhook.engine.pod import ClaimSpec, ClaimTemplate, Expression, Metadata, Terms, View
 from webhook.engine.quantity import Quantity
-from webhook.engine.selectors import AnyOf, of_terms
-from webhook.engine.storage import Claim, Offer, StorageClass, Volume
 
 _REGION = "topology.kubernetes.io/region"
 # Old volumes have the beta labels, which the scheduler also takes for the stable ones that newer nodes have.
@@ -73,7 +73,7 @@ class VolumeShape(Shape, frozen=True):
             return Volume(nodes)
         size, kept_for = spec.capacity.get("storage", 0), f"{claim.namespace}/{claim.name}" if claim else ""
         return Volume(
-            nodes, Offer(spec.storage_class_name, size, labels, spec.access_modes, spec.volume_mode, kept_for)
+            nodes, FreeVolume(spec.storage_class_name, size, labels, spec.access_modes, spec.volume_mode, kept_for)
         )
 
 

@@ -10,13 +10,13 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from webhook.cluster.shapes import Shape
-from webhook.commands.embedded import Embedded, embedded_in
-from webhook.commands.submitted import as_submitted
+from webhook.commands.embedded_templates import Embedded, embedded_in
 from webhook.documents.objects import Found
+from webhook.engine.basics.wording import listed
 from webhook.engine.pod import ClaimTemplate, EphemeralSource, Owner, Pod, VolumeSource
 from webhook.engine.quantity import CPU, MEMORY, QuantityError, parse_resources
 from webhook.engine.size import pod_size, requests_of
-from webhook.engine.wording import listed
+from webhook.fleet.submitted import as_submitted
 from webhook.policy.values import parse_amount
 
 MOST_REPLICAS = 2**31 - 1

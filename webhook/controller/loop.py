@@ -14,12 +14,12 @@ from webhook.cluster.api import JSON_PATCH, Api, ClusterError
 from webhook.cluster.informer import Informer
 from webhook.cluster.resources import NAMESPACES
 from webhook.controller.metrics import ControllerMetrics
-from webhook.controller.step import Step, next_step, patch_of
+from webhook.controller.step import Opening, next_step, patch_of
 from webhook.controller.waiting import UNSCHEDULED, Waiting
 from webhook.engine.pod import Namespace
-from webhook.engine.policy import Policy
-from webhook.engine.tier import Tier
-from webhook.server.reload import LivePolicy
+from webhook.engine.tiers.policy import Policy
+from webhook.engine.tiers.tier import Tier
+from webhook.runtime.reload import LivePolicy
 
 log = logging.getLogger(__name__)
 
@@ -36,7 +36,7 @@ class _Plan(Struct):
     waiting: Waiting
     namespace: Namespace
     policy: Policy
-    step: Step | None
+    step: Opening | None
     not_before: float = 0
 
 
@@ -84,7 +84,7 @@ class Controller:
         informers: dict[str, Informer[Any]] = {"pods": self.pods, "namespaces": self.namespaces}
         self._metrics.set_watches({name: (len(each.known or ()), each.watching) for name, each in informers.items()})
 
-    def _take(self, key: str, plan: _Plan, step: Step) -> None:
+    def _take(self, key: str, plan: _Plan, step: Opening) -> None:
         try:
             if plan.policy is self._policy.current and plan.waiting is (self.pods.known or {}).get(key):
                 patch = msgspec.to_builtins(patch_of(plan.waiting, step))
@@ -104,7 +104,7 @@ class Controller:
                 log.error("cannot open tier %s to pod %s: %s", step.target.name, key, error)
         plan.not_before = time.time() + _RETRY_SECONDS
 
-    def _report(self, key: str, waiting: Waiting, step: Step) -> None:
+    def _report(self, key: str, waiting: Waiting, step: Opening) -> None:
         namespace, _, name = key.partition("/")
         waited = f"{time.time() - waiting.since:.0f} s"
         message = (
@@ -136,7 +136,7 @@ class Controller:
             log.warning("cannot write an Event: %s", error)
 
 
-def _step_for(key: str, waiting: Waiting, namespace: Namespace, policy: Policy) -> Step | None:
+def _step_for(key: str, waiting: Waiting, namespace: Namespace, policy: Policy) -> Opening | None:
     try:
         return next_step(waiting, namespace, policy)
     except Exception:

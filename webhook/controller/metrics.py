@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from prometheus_client import Metric
 from prometheus_client.core import GaugeMetricFamily
 
-from webhook.server.metrics import ProcessMetrics
+from webhook.runtime.metrics import ProcessMetrics
 
 
 class ControllerMetrics(ProcessMetrics):

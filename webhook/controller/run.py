@@ -14,11 +14,11 @@ from webhook.cluster.heartbeat import BEAT_SECONDS, beat
 from webhook.cluster.installation import Installation
 from webhook.controller.loop import Controller
 from webhook.controller.metrics import ControllerMetrics
-from webhook.server.app import status_app
-from webhook.server.connection import drop_overdue
-from webhook.server.listener import Listener
-from webhook.server.log import logging_as_json
-from webhook.server.reload import LivePolicy
+from webhook.runtime.connection import drop_overdue
+from webhook.runtime.listener import Listener
+from webhook.runtime.log import logging_as_json
+from webhook.runtime.reload import LivePolicy
+from webhook.runtime.status import status_app
 
 log = logging.getLogger(__name__)
 

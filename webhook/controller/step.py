@@ -8,24 +8,25 @@ from msgspec import Struct
 from webhook.admission.operation import Operation
 from webhook.admission.patch import edit_tolerations
 from webhook.controller.waiting import Waiting
-from webhook.engine.change import missing_tolerations
+from webhook.engine.additions import missing_tolerations
+from webhook.engine.basics.tolerations import Toleration
+from webhook.engine.checks.demand import as_chosen
 from webhook.engine.checks.whitelist import check_whitelist
-from webhook.engine.demand import as_chosen
-from webhook.engine.measure import demand_of
 from webhook.engine.pod import Namespace
-from webhook.engine.policy import Policy
 from webhook.engine.quantity import QuantityError
-from webhook.engine.record import RECORD, Additions, still_present
-from webhook.engine.skip import exemption
-from webhook.engine.snapshot import NO_CLUSTER
-from webhook.engine.tier import Tier
-from webhook.engine.toleration import Toleration
-from webhook.engine.trial import ruled_out
+from webhook.engine.record.record import RECORD, Additions
+from webhook.engine.record.undo import still_present
+from webhook.engine.snapshot.snapshot import NO_CLUSTER
+from webhook.engine.steps.judge_tier import ruled_out
+from webhook.engine.steps.measure import demand_of
+from webhook.engine.steps.skip import exemption
+from webhook.engine.tiers.policy import Policy
+from webhook.engine.tiers.tier import Tier
 
 _RECORD_PATH = f"/metadata/annotations/{RECORD.replace('/', '~1')}"
 
 
-class Step(Struct, frozen=True):
+class Opening(Struct, frozen=True):
     due: float
     origin: Tier
     target: Tier
@@ -33,7 +34,7 @@ class Step(Struct, frozen=True):
     """None at all for the step that only notes when a gated pod began to wait."""
 
 
-def next_step(waiting: Waiting, namespace: Namespace, policy: Policy) -> Step | None:
+def next_step(waiting: Waiting, namespace: Namespace, policy: Policy) -> Opening | None:
     """The record only points at a tier. The chain is the policy's, as far as the pod's fixed affinity has it."""
     pod, record = waiting.pod, waiting.record
     origin = policy.tier(record.tier or "")
@@ -60,11 +61,11 @@ def next_step(waiting: Waiting, namespace: Namespace, policy: Policy) -> Step | 
         position += not all(each.is_covered_by(origin.tolerations) for each in target.tolerations)
         if tolerations := missing_tolerations(target.tolerations, demand):
             if record.gated and not record.ungated_at:  # The condition's time is that of the gate, not of its removal.
-                return Step(0, origin, target, ())
+                return Opening(0, origin, target, ())
             # After a controller was down, each tier still gets its whole turn.
             last = record.opened_at.timestamp() if record.opened_at else 0
             due = max(waiting.since + max(position, 1) * origin.overflow_after, last + origin.overflow_after)
-            return Step(due, origin, target, tolerations)
+            return Opening(due, origin, target, tolerations)
     return None
 
 
@@ -77,7 +78,7 @@ def _is_within(tier: Tier, ours: Additions, selector: dict[str, str] | None) -> 
     return False
 
 
-def patch_of(waiting: Waiting, step: Step) -> list[Operation]:
+def patch_of(waiting: Waiting, step: Opening) -> list[Operation]:
     """It applies only to the version that was seen, so of two controllers one wins and the other has nothing to do."""
     record = msgspec.json.decode(waiting.pod.annotations[RECORD])  # Untyped, to keep what a later release has added.
     if step.tolerations:

@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from webhook.cluster.resources import Resource
 from webhook.engine.pod import Metadata, Pod, PodSpec, View
-from webhook.engine.record import Record, record_of
+from webhook.engine.record.record import Record, record_of
 
 
 class Waiting(Struct, frozen=True):

@@ -11,7 +11,7 @@ import msgspec
 
 from webhook.documents.text import InputError, Source
 from webhook.documents.yaml_reader import MAX_DEPTH, Document, KeyPath, read_yaml
-from webhook.engine.wording import printable, quoted, shorten
+from webhook.engine.basics.wording import printable, quoted, shorten
 
 _Shape = TypeVar("_Shape")
 _STARTS_AS_JSON = re.compile(r'\s*(\[\s*)?\{\s*"')

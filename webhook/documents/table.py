@@ -10,7 +10,7 @@ from itertools import chain, islice
 from typing import NamedTuple
 
 from webhook.documents.text import InputError, Source
-from webhook.engine.wording import listed, quoted
+from webhook.engine.basics.wording import listed, quoted
 
 _DELIMITERS = ",;\t|"
 _HEADER_WITHIN = 50  # Rows. A title and some notes may come first.
@@ -45,7 +45,7 @@ class Column:
     aliases: tuple[str, ...] = ()
     required: bool = False
     units: Mapping[str, str] = field(default_factory=dict)
-    """What may follow the name in a header, and what `Table.units` then says. Any other unit is refused."""
+    """What may follow the name in a header, and what `CsvTable.units` then says. Any other unit is refused."""
     numeric: bool = False
     """Whether its values may settle the file's decimal mark."""
 
@@ -55,7 +55,7 @@ class Row(NamedTuple):
     cells: list[str]
 
 
-class Table:
+class CsvTable:
     def __init__(self, source: Source, columns: Sequence[Column]) -> None:
         self._source = source
         self._columns = columns

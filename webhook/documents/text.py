@@ -5,8 +5,8 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
+from webhook.engine.basics.wording import printable
 from webhook.engine.quantity import MEMORY, format_amount
-from webhook.engine.wording import printable
 
 STDIN = "-"
 MAX_BYTES = 2**30

@@ -13,7 +13,7 @@ from typing import Any
 import yaml
 
 from webhook.documents.text import InputError, Source, too_large
-from webhook.engine.wording import printable, quoted
+from webhook.engine.basics.wording import printable, quoted
 
 KeyPath = tuple[str | int, ...]
 

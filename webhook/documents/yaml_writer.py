@@ -6,7 +6,7 @@ from typing import Any
 
 import yaml
 
-from webhook.engine.wording import printable
+from webhook.engine.basics.wording import printable
 
 # PyYAML would leave y, n and 1e3 bare, which kubectl reads as booleans and a number.
 _PLAIN = re.compile(r"[A-Za-z][\w./-]*|[0-9]+(m|[KMGT]i|[MG])", re.ASCII)

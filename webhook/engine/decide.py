@@ -2,26 +2,27 @@
 
 from msgspec.structs import replace
 
-from webhook.engine.change import with_change
+from webhook.engine.additions import with_change
+from webhook.engine.basics.reasons import Outcome, Reason
+from webhook.engine.basics.wording import quoted
+from webhook.engine.checks.demand import Demand
 from webhook.engine.decision import Decision
-from webhook.engine.demand import Demand
-from webhook.engine.kind import ARCH
-from webhook.engine.limits import excess_of
-from webhook.engine.machines import Machines, Need
-from webhook.engine.measure import demand_of
-from webhook.engine.naming import name_tier
-from webhook.engine.peerpod import choose_machine, worker_archs
-from webhook.engine.placement import place
+from webhook.engine.nodes.node_kind import ARCH
+from webhook.engine.nodes.selectors import of_pod, spelling_in
+from webhook.engine.peerpods.choose_machine import choose_machine, worker_archs
 from webhook.engine.pod import Namespace, Pod
-from webhook.engine.policy import Policy
 from webhook.engine.quantity import QuantityError
-from webhook.engine.reason import Outcome, Reason
-from webhook.engine.record import NOTHING, RECORD, Record, record_of, still_present, undoable, without
-from webhook.engine.selectors import of_pod, spelling_in
-from webhook.engine.skip import Skip, exemption, given_node, own_destination
-from webhook.engine.snapshot import NO_CLUSTER, Snapshot
-from webhook.engine.tier import Tier
-from webhook.engine.wording import quoted
+from webhook.engine.record.record import NOTHING, RECORD, Record, record_of
+from webhook.engine.record.undo import still_present, undoable, without
+from webhook.engine.snapshot.snapshot import NO_CLUSTER, Snapshot
+from webhook.engine.steps.choose_tier import place
+from webhook.engine.steps.limits import excess_of
+from webhook.engine.steps.measure import demand_of
+from webhook.engine.steps.name_tier import name_tier
+from webhook.engine.steps.skip import Skip, exemption, given_node, own_destination
+from webhook.engine.tiers.machine_types import Machines, VmSize
+from webhook.engine.tiers.policy import Policy
+from webhook.engine.tiers.tier import Tier
 
 
 def decide(
@@ -122,7 +123,7 @@ def _with_machine(
     """A denial for the tier or for the machine leaves the pod with neither."""
     archs = worker_archs(machines, of_pod(pod.spec), _archs_of(decision.tier, snapshot))
     choice = choose_machine(
-        pod, machines, archs, (earlier and earlier.need) or Need(), earlier.moved if earlier else None
+        pod, machines, archs, (earlier and earlier.need) or VmSize(), earlier.moved if earlier else None
     )
     outcome, reason = decision.outcome, decision.reason
     if choice.unplaceable and decision.allowed:
@@ -144,7 +145,7 @@ def _with_machine(
 
 
 def _archs_of(tier: Tier | None, snapshot: Snapshot) -> set[str]:
-    kinds = () if tier is None else snapshot.kinds.of(tier) if snapshot.kinds and tier.selects else (tier,)
+    kinds = () if tier is None else snapshot.nodes.of(tier) if snapshot.nodes and tier.selects else (tier,)
     return {arch for kind in kinds for arch in kind.labels.get(spelling_in(kind.labels, ARCH), ())}
 
 

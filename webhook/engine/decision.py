@@ -2,16 +2,16 @@
 
 from msgspec import Struct
 
+from webhook.engine.basics.reasons import Outcome, Reason
+from webhook.engine.checks.demand import Demand
 from webhook.engine.checks.never import Never
-from webhook.engine.demand import Demand
-from webhook.engine.naming import Naming
-from webhook.engine.peerpod import MachineChoice
-from webhook.engine.placement import Placement
-from webhook.engine.reason import Outcome, Reason
-from webhook.engine.record import NOTHING, Additions
-from webhook.engine.skip import Skip
-from webhook.engine.split import Division
-from webhook.engine.tier import Tier
+from webhook.engine.peerpods.choose_machine import MachineChoice
+from webhook.engine.record.record import NOTHING, Additions
+from webhook.engine.steps.choose_part import Division
+from webhook.engine.steps.choose_tier import Placement
+from webhook.engine.steps.name_tier import Naming
+from webhook.engine.steps.skip import Skip
+from webhook.engine.tiers.tier import Tier
 
 
 class Decision(Struct, frozen=True, gc=False):
@@ -58,8 +58,8 @@ class Decision(Struct, frozen=True, gc=False):
         """The tier that was asked for, and that a rule's `force` or the tier's `never` withheld."""
         naming = self.naming
         if naming and naming.tier and naming.tier.never and naming.by_name and self.placement:
-            verdict = self.placement.verdicts.get(naming.tier.name)
-            return naming.tier.name if verdict and isinstance(verdict.rejection, Never) else None
+            judgement = self.placement.judgements.get(naming.tier.name)
+            return naming.tier.name if judgement and isinstance(judgement.rejection, Never) else None
         return naming.overruled if naming else None
 
     @property

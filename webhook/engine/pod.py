@@ -8,8 +8,8 @@ from typing import Annotated
 
 from msgspec import Meta, Struct, field
 
+from webhook.engine.basics.tolerations import Toleration
 from webhook.engine.quantity import Quantity
-from webhook.engine.toleration import Toleration
 
 Int32 = Annotated[int, Meta(ge=-(2**31), lt=2**31)]
 

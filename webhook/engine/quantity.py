@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from functools import lru_cache
 
-from webhook.engine.wording import printable, quoted, shorten
+from webhook.engine.basics.wording import printable, quoted, shorten
 
 CPU = "cpu"
 MEMORY = "memory"

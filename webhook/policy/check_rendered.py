@@ -1,9 +1,9 @@
 """`warm` and `cloud`, which only `poolfit render` reads: checked with the rest, and compiled into nothing."""
 
-from webhook.engine.policy import Policy
+from webhook.engine.basics.wording import listed, quoted, suggestion
 from webhook.engine.quantity import CPU, MEMORY, PODS, format_amount
-from webhook.engine.tier import Tier
-from webhook.engine.wording import listed, quoted, suggestion
+from webhook.engine.tiers.policy import Policy
+from webhook.engine.tiers.tier import Tier
 from webhook.policy.compile_tiers import parse_amounts
 from webhook.policy.faults import Fault
 from webhook.policy.schema import PolicyFile, TierSection

@@ -5,10 +5,10 @@ from collections.abc import Callable
 from itertools import chain
 
 from webhook.documents.yaml_reader import KeyPath
-from webhook.engine.conditions import BUILT_INS, MEASURES, RATIO, Condition, Match, Span
-from webhook.engine.globs import plain_globs
-from webhook.engine.rules import Attribute
-from webhook.engine.wording import listed, quoted, suggestion
+from webhook.engine.basics.globs import plain_globs
+from webhook.engine.basics.wording import listed, quoted, suggestion
+from webhook.engine.tiers.conditions import BUILT_INS, MEASURES, RATIO, Condition, Match, Span
+from webhook.engine.tiers.rules import Attribute
 from webhook.policy.faults import Fault
 from webhook.policy.schema import PolicyFile
 from webhook.policy.values import check_namespace_pattern, check_owner_kind, parse_amount, parse_ratio

@@ -1,9 +1,9 @@
 """`machines` -> engine values."""
 
-from webhook.engine.machines import Catalog, Machines, MachineType, Need
+from webhook.engine.basics.wording import listed, quoted, suggestion
 from webhook.engine.quantity import CPU, MEMORY, MIB, divide_up
-from webhook.engine.tier import AUTO
-from webhook.engine.wording import listed, quoted, suggestion
+from webhook.engine.tiers.machine_types import Catalog, Machines, MachineType, VmSize
+from webhook.engine.tiers.tier import AUTO
 from webhook.policy.compile_tiers import names_nothing
 from webhook.policy.faults import Fault
 from webhook.policy.schema import MachineTypeSection, OverheadSection, PolicyFile
@@ -58,14 +58,14 @@ def compile_machines(file: PolicyFile, faults: list[Fault]) -> Machines | None:
     )
 
 
-def _overhead(section: OverheadSection, faults: list[Fault]) -> Need:
+def _overhead(section: OverheadSection, faults: list[Fault]) -> VmSize:
     amounts = {CPU: 0, MEMORY: 0}
     for resource, text in section.model_dump(exclude_none=True).items():
         try:
             amounts[resource] = parse_amount(resource, text)
         except ValueError as error:
             faults.append(Fault(("machines", "overhead", resource), str(error)))
-    return Need(divide_up(amounts[CPU], 1000), divide_up(amounts[MEMORY], MIB))
+    return VmSize(divide_up(amounts[CPU], 1000), divide_up(amounts[MEMORY], MIB))
 
 
 def _memory_mib(entry: MachineTypeSection) -> int:

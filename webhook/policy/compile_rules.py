@@ -4,11 +4,11 @@ import re
 from itertools import chain, islice, product
 
 from webhook.documents.yaml_reader import KeyPath
-from webhook.engine.conditions import Condition
-from webhook.engine.labels import is_label_name
-from webhook.engine.rules import Choice, Override, Rule, RuleBook, pattern_of
-from webhook.engine.tier import AUTO
-from webhook.engine.wording import quoted, suggestion
+from webhook.engine.basics.wording import quoted, suggestion
+from webhook.engine.nodes.label_syntax import is_label_name
+from webhook.engine.tiers.conditions import Condition
+from webhook.engine.tiers.rules import Choice, Override, Rule, RuleBook, pattern_of
+from webhook.engine.tiers.tier import AUTO
 from webhook.policy.compile_conditions import Conditions
 from webhook.policy.compile_tiers import destinations, names_nothing
 from webhook.policy.faults import Fault

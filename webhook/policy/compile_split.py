@@ -1,8 +1,8 @@
 """A tier's `split` -> engine values."""
 
 from webhook.documents.yaml_reader import KeyPath
-from webhook.engine.slots import Part
-from webhook.engine.wording import listed, quoted, suggestion
+from webhook.engine.basics.wording import listed, quoted, suggestion
+from webhook.engine.tiers.slots import Part
 from webhook.policy.faults import Fault
 from webhook.policy.schema import PolicyFile, TierSection
 

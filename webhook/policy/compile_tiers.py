@@ -5,13 +5,13 @@ from collections.abc import Collection
 from msgspec.structs import replace
 
 from webhook.documents.yaml_reader import KeyPath
-from webhook.engine.conditions import Condition
-from webhook.engine.globs import Globs
-from webhook.engine.nodes import is_made_to_measure
+from webhook.engine.basics.globs import Globs
+from webhook.engine.basics.tolerations import Toleration
+from webhook.engine.basics.wording import listed, quoted, suggestion
+from webhook.engine.nodes.node import is_made_to_measure
 from webhook.engine.quantity import CPU, MEMORY, MIB, PODS, format_amount
-from webhook.engine.tier import AUTO, NAME_PLACEHOLDER, Tier
-from webhook.engine.toleration import Toleration
-from webhook.engine.wording import listed, quoted, suggestion
+from webhook.engine.tiers.conditions import Condition
+from webhook.engine.tiers.tier import AUTO, NAME_PLACEHOLDER, Tier
 from webhook.policy.compile_conditions import Conditions
 from webhook.policy.compile_split import compile_split
 from webhook.policy.faults import Fault

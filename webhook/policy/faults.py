@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from webhook.documents.text import InputError, Source
 from webhook.documents.yaml_reader import HELM_ADVICE, Document, KeyPath
-from webhook.engine.wording import printable, shorten
+from webhook.engine.basics.wording import printable, shorten
 
 
 @dataclass(frozen=True)

@@ -9,9 +9,9 @@ from typing import Any
 
 from webhook.documents.text import InputError, Source, UnreadableFileError, decode, name_of, read_bytes
 from webhook.documents.yaml_reader import Document, KeyPath, read_yaml
-from webhook.engine.globs import Globs
-from webhook.engine.policy import Policy
-from webhook.engine.wording import few_suggestions, listed
+from webhook.engine.basics.globs import Globs
+from webhook.engine.basics.wording import few_suggestions, listed
+from webhook.engine.tiers.policy import Policy
 from webhook.policy.check_rendered import check_rendered
 from webhook.policy.compile_conditions import Conditions
 from webhook.policy.compile_machines import compile_machines

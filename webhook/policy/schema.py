@@ -4,8 +4,8 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import ConfigDict, Field, model_validator
 
-from webhook.engine.conditions import BUILT_INS
-from webhook.engine.tier import MOST_OVERFLOW_TIERS
+from webhook.engine.tiers.conditions import BUILT_INS
+from webhook.engine.tiers.tier import MOST_OVERFLOW_TIERS
 from webhook.policy.cloud_schema import CloudSection
 from webhook.policy.section import Section
 from webhook.policy.values import (

@@ -8,7 +8,7 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from webhook.documents.yaml_reader import KeyPath
-from webhook.engine.wording import listed, quoted, suggestion
+from webhook.engine.basics.wording import listed, quoted, suggestion
 from webhook.policy.faults import Fault
 from webhook.policy.section import Section
 

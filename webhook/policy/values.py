@@ -6,12 +6,12 @@ from typing import Annotated, Any, TypeVar
 
 from pydantic import AfterValidator, BeforeValidator, Field, PlainSerializer, WithJsonSchema
 
-from webhook.engine.conditions import MEASURES, RATIO_SCALE
-from webhook.engine.labels import check_label_key, check_label_value, is_label_name
+from webhook.engine.basics.wording import quoted, suggestion
+from webhook.engine.nodes.label_syntax import check_label_key, check_label_value, is_label_name
 from webhook.engine.quantity import CPU, MEMORY, MIB, PODS, counts_bytes, parse_milli, to_resources
-from webhook.engine.rules import normalise
-from webhook.engine.tier import AUTO, NAME_PLACEHOLDER
-from webhook.engine.wording import quoted, suggestion
+from webhook.engine.tiers.conditions import MEASURES, RATIO_SCALE
+from webhook.engine.tiers.rules import normalise
+from webhook.engine.tiers.tier import AUTO, NAME_PLACEHOLDER
 
 _Item = TypeVar("_Item")
 _MOST_CORES = 2000  # More than any one machine has, so a larger number is millicores without their m.

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from webhook.engine.kind import ARCH, OS
-from webhook.engine.policy import Policy
-from webhook.engine.selectors import spelling_in
-from webhook.engine.wording import listed
+from webhook.engine.basics.wording import listed
+from webhook.engine.nodes.node_kind import ARCH, OS
+from webhook.engine.nodes.selectors import spelling_in
+from webhook.engine.tiers.policy import Policy
 
 
 def warnings_on(policy: Policy) -> list[str]:

@@ -12,8 +12,8 @@ from starlette.types import Receive, Scope, Send
 
 from webhook.admission.handle import ORDINARY_BYTES
 from webhook.admission.review import MAX_BYTES, NotAReviewError
-from webhook.server.runtime import yield_to_other_threads
 from webhook.server.service import Service
+from webhook.server.tuning import yield_to_other_threads
 
 _Result = TypeVar("_Result")
 _MOST_LARGE = 96

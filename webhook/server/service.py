@@ -10,10 +10,11 @@ from webhook.admission.review import Review
 from webhook.cluster.api import Api
 from webhook.cluster.certificates import CertificateManager
 from webhook.cluster.live import LiveCluster
-from webhook.engine.snapshot import NO_CLUSTER, Snapshot
-from webhook.server.log import Log
+from webhook.engine.snapshot.snapshot import NO_CLUSTER, Snapshot
+from webhook.runtime.log import Log
+from webhook.runtime.reload import POLL_SECONDS, LivePolicy, keep_fresh
+from webhook.server.decision_log import decision_line
 from webhook.server.metrics import Metrics
-from webhook.server.reload import POLL_SECONDS, LivePolicy, keep_fresh
 from webhook.server.settings import Settings
 from webhook.server.tls import Tls, TlsFiles
 
@@ -89,7 +90,7 @@ class Service:
             self._note_slot(result)
         seconds = time.perf_counter() - started
         self.metrics.count(result.decision, seconds)
-        self._decisions.decision(result.review, result.decision, policy, seconds)
+        self._decisions.put(decision_line(result.review, result.decision, policy, seconds))
         return result.body
 
     def _note_slot(self, result: Answer) -> None:

@@ -5,16 +5,13 @@ from pathlib import Path
 
 from webhook.cluster.certificates import Lifetimes
 from webhook.cluster.installation import Installation
-
-
-class StartError(Exception):
-    """The server cannot start. The message says why."""
+from webhook.runtime.listener import LOOPBACK
 
 
 @dataclass(frozen=True)
 class Settings:
     policy: Path | None = None
-    host: str = "127.0.0.1"
+    host: str = LOOPBACK
     port: int = 8080
     metrics_port: int | None = None
     tls_files: tuple[Path, Path] | None = None

@@ -14,9 +14,9 @@ from typing import cast
 from webhook.cluster.api import ClusterError
 from webhook.documents.text import InputError
 from webhook.policy.load import load_policy
-from webhook.server.listener import bind
-from webhook.server.metrics import SHARED_DIRECTORY
-from webhook.server.settings import Settings, StartError
+from webhook.runtime.listener import StartError, bind
+from webhook.runtime.metrics import SHARED_DIRECTORY
+from webhook.server.settings import Settings
 from webhook.server.worker import Sockets, run_worker
 
 _OPEN_FILES = 16384

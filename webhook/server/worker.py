@@ -11,14 +11,15 @@ from dataclasses import dataclass
 
 import uvloop
 
-from webhook.server.app import status_app, webhook_app
-from webhook.server.connection import drop_overdue
-from webhook.server.listener import Listener
-from webhook.server.log import logging_as_json
+from webhook.runtime.connection import drop_overdue
+from webhook.runtime.listener import Listener
+from webhook.runtime.log import logging_as_json
+from webhook.runtime.status import status_app
+from webhook.server.app import webhook_app
 from webhook.server.metrics import Metrics
-from webhook.server.runtime import tune
 from webhook.server.service import Service
 from webhook.server.settings import Settings
+from webhook.server.tuning import tune
 
 log = logging.getLogger(__name__)
 

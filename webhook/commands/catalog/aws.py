@@ -6,7 +6,7 @@ from msgspec import Struct, field
 
 from webhook.commands.catalog.entry import OTHER_ACCELERATOR, Entry, kubernetes_arch
 from webhook.documents.objects import Found
-from webhook.engine.machines import MachineType
+from webhook.engine.tiers.machine_types import MachineType
 
 _OTHER_DEVICES = ("NeuronInfo", "InferenceAcceleratorInfo", "FpgaInfo", "MediaAcceleratorInfo")
 _SMALLEST_SLICE = 0.125

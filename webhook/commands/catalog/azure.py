@@ -7,7 +7,7 @@ from msgspec import Struct, field
 
 from webhook.commands.catalog.entry import AMD64, ARM64, OTHER_ACCELERATOR, Entry, kubernetes_arch
 from webhook.documents.objects import Found
-from webhook.engine.machines import MachineType
+from webhook.engine.tiers.machine_types import MachineType
 
 # As in Standard_E8-2ds_v5: the family, the vCPUs, those of them that are enabled, and the features.
 _NAME = re.compile(r"[A-Za-z]+_(?P<family>[A-Z]+)\d+(-(?P<enabled>\d{1,4}))?(?P<features>[a-z]*)")

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from pydantic import ValidationError
 
 from webhook.documents.text import InputError
-from webhook.engine.machines import MachineType
-from webhook.engine.wording import printable, shorten
+from webhook.engine.basics.wording import printable, shorten
+from webhook.engine.tiers.machine_types import MachineType
 from webhook.policy.compile_machines import KUBERNETES_ARCH
 from webhook.policy.schema import MachineTypeSection
 

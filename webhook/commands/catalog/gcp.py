@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from webhook.commands.catalog.entry import AMD64, ARM64, OTHER_ACCELERATOR, SHARED_CORES, Entry, kubernetes_arch
 from webhook.documents.objects import Found
-from webhook.engine.machines import MachineType
+from webhook.engine.tiers.machine_types import MachineType
 
 _ARM_FAMILIES = ("t2a", "c4a", "n4a", "a4x")
 

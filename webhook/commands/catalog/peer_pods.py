@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from webhook.documents.objects import read_objects
 from webhook.documents.text import InputError, Source
-from webhook.engine.wording import listed
+from webhook.engine.basics.wording import listed
 
 # CLOUD_PROVIDER -> the keys of the allowed types and of the default one, and the default that is built in.
 _PROVIDERS = {

@@ -9,7 +9,7 @@ from webhook.commands.catalog.entry import Entry, checked
 from webhook.commands.catalog.sheet import read_sheet
 from webhook.documents.objects import Found, read_objects
 from webhook.documents.text import InputError, Source
-from webhook.engine.wording import listed, printable
+from webhook.engine.basics.wording import listed, printable
 
 _Reader = Callable[[Found], Entry | None]
 

@@ -9,14 +9,14 @@ from webhook.commands.catalog.peer_pods import Allowed
 from webhook.commands.generated import Generated
 from webhook.documents.text import InputError
 from webhook.documents.yaml_writer import comment, inline
-from webhook.engine.globs import Globs
-from webhook.engine.machines import Catalog, MachineType, Need
+from webhook.engine.basics.globs import Globs
+from webhook.engine.basics.wording import counted, few_suggestions, listed, quoted, suggestion
 from webhook.engine.quantity import MIB
-from webhook.engine.wording import counted, few_suggestions, listed, quoted, suggestion
+from webhook.engine.tiers.machine_types import Catalog, MachineType, VmSize
 from webhook.policy.load import MAX_BYTES
 
 _NO_SEV_SNP = "no SEV-SNP, which the ConfigMap asks for by not setting DISABLECVM"
-_MODEST = Need(vcpus=2, memory_mib=2048)  # The very smallest types are a poor home for a pod of unknown size.
+_MODEST = VmSize(vcpus=2, memory_mib=2048)  # The very smallest types are a poor home for a pod of unknown size.
 
 
 @dataclass(frozen=True)

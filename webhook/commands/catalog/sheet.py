@@ -6,10 +6,10 @@ from decimal import Decimal
 
 from webhook.commands.catalog.entry import AMD64, ARM64, Entry, kubernetes_arch
 from webhook.commands.catalog.gcp import gpus_of
-from webhook.documents.table import Column, Row, Table
+from webhook.documents.table import Column, CsvTable, Row
 from webhook.documents.text import Source
-from webhook.engine.machines import MachineType
-from webhook.engine.wording import listed, quoted
+from webhook.engine.basics.wording import listed, quoted
+from webhook.engine.tiers.machine_types import MachineType
 
 _MIB_IN = {"Mi": 1, "Gi": 2**10, "Ti": 2**20, "MB": 1, "GB": 2**10, "TB": 2**20}
 _UNITS = {"MiB": "Mi", "GiB": "Gi", "TiB": "Ti"} | {unit: unit for unit in _MIB_IN}
@@ -48,7 +48,7 @@ _COLUMNS = (
 
 
 def read_sheet(source: Source, memory_unit: str | None, notes: list[str]) -> Iterator[Entry]:
-    table = Table(source, _COLUMNS)
+    table = CsvTable(source, _COLUMNS)
     units, assumed = set(), False
     for row in table:
         memory, unit = _memory(table, row, memory_unit)
@@ -76,7 +76,7 @@ def read_sheet(source: Source, memory_unit: str | None, notes: list[str]) -> Ite
         notes.append(f"{source.name}: columns that were not read: {', '.join(map(quoted, ignored[:12]))}")
 
 
-def _memory(table: Table, row: Row, flag: str | None) -> tuple[int, str]:
+def _memory(table: CsvTable, row: Row, flag: str | None) -> tuple[int, str]:
     """In MiB, and the unit that it was written in."""
     amount, written = table.number(row, "memory")
     if written and written.lower() not in _BY_LOWER_CASE:
@@ -88,7 +88,7 @@ def _memory(table: Table, row: Row, flag: str | None) -> tuple[int, str]:
     return int(amount * _MIB_IN[unit]), unit
 
 
-def _arch(table: Table, row: Row) -> str:
+def _arch(table: CsvTable, row: Row) -> str:
     if _is_blank(table, row, "arch"):
         return AMD64
     arch = kubernetes_arch(text := table.text(row, "arch"))
@@ -97,18 +97,18 @@ def _arch(table: Table, row: Row) -> str:
     return arch
 
 
-def _gpus(table: Table, row: Row) -> float:
+def _gpus(table: CsvTable, row: Row) -> float:
     if fraction := _FRACTION.fullmatch(table.text(row, "gpus")):
         return round(int(fraction[1]) / int(fraction[2]), 3)
     return 0 if _is_blank(table, row, "gpus") else float(_number(table, row, "gpus"))
 
 
-def _number(table: Table, row: Row, column: str) -> Decimal:
+def _number(table: CsvTable, row: Row, column: str) -> Decimal:
     number, words = table.number(row, column)
     if words and not _MAY_FOLLOW[column].fullmatch(words.lower()):
         raise table.error(row, f"{quoted(table.text(row, column))} is not a plain number", column)
     return number
 
 
-def _is_blank(table: Table, row: Row, column: str) -> bool:
+def _is_blank(table: CsvTable, row: Row, column: str) -> bool:
     return table.text(row, column).lower() in _BLANKS

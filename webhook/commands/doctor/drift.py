@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from webhook.commands.doctor.finding import Finding, fault, note
-from webhook.engine.split import Division
+from webhook.engine.steps.choose_part import Division
 
 _REMEDY = "`kubectl rollout restart` divides them anew, and keepOnScaleDown: true keeps a Deployment divided"
 

@@ -6,18 +6,18 @@ from webhook.cluster.api import Api, ClusterError
 from webhook.cluster.installation import Installation
 from webhook.cluster.objects import FOR_PREVIEWS, Objects
 from webhook.cluster.resources import DAEMONSETS, NAMESPACES, NODES
-from webhook.commands.created import Creation
+from webhook.commands.doctor.certificate import check_certificate
 from webhook.commands.doctor.finding import Finding, fault, note
 from webhook.commands.doctor.overflow import check_overflow
 from webhook.commands.doctor.pods import PodCheck
 from webhook.commands.doctor.probe import check_answering
 from webhook.commands.doctor.tiers import check_tiers
-from webhook.commands.doctor.trust import check_certificate
-from webhook.commands.reserve import FOR_RESERVES, Reserves
 from webhook.documents.objects import Found
-from webhook.engine.policy import Policy
-from webhook.engine.snapshot import Snapshot
-from webhook.engine.wording import listed
+from webhook.engine.basics.wording import listed
+from webhook.engine.snapshot.snapshot import Snapshot
+from webhook.engine.tiers.policy import Policy
+from webhook.fleet.api_defaults import ApiDefaults
+from webhook.fleet.daemon_overhead import FOR_DAEMON_OVERHEAD, DaemonOverhead
 from webhook.policy.faults import PolicyError
 from webhook.policy.load import BLANK
 
@@ -36,7 +36,7 @@ def examine(
         remedy = "correct it now: the replicas keep the last good policy, but one that restarts will not start"
         yield from (fault("policy-invalid", line, remedy) for line in error.lines)
 
-    objects = Objects((*FOR_PREVIEWS, *FOR_RESERVES))
+    objects = Objects((*FOR_PREVIEWS, *FOR_DAEMON_OVERHEAD))
     objects.read(api, required=(NAMESPACES, NODES, DAEMONSETS))
     configuration = api.find(installation.webhook_config_path) or {}
     webhook = (configuration.get("webhooks") or [None])[0]
@@ -62,11 +62,11 @@ def examine(
     yield from _check_mode(policy, snapshot)
     nodes = list(objects[NODES].values())
     blind = any(finding.code == "cluster-unseen" for finding in answered)
-    pods = PodCheck(policy, snapshot, Creation(objects), nodes, webhook_is_blind=blind) if webhook else None
+    pods = PodCheck(policy, snapshot, ApiDefaults(objects), nodes, webhook_is_blind=blind) if webhook else None
     if pods:
         pods.examine(api.unfinished_pods())
     tiers = policy.tiers | dict(sorted(pods.computed_tiers.items()) if pods else ())
-    yield from check_tiers(list(tiers.values()), nodes, Reserves(objects), policy)
+    yield from check_tiers(list(tiers.values()), nodes, DaemonOverhead(objects), policy)
     yield from check_overflow(api, installation, policy, nodes)
     if pods:
         yield from pods.findings()

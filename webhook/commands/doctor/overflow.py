@@ -6,9 +6,9 @@ from webhook.cluster.api import Api, ClusterError
 from webhook.cluster.heartbeat import is_beating
 from webhook.cluster.installation import Installation
 from webhook.commands.doctor.finding import Finding, fault, note, ok
-from webhook.engine.nodes import Node
-from webhook.engine.policy import Policy
-from webhook.engine.wording import listed
+from webhook.engine.basics.wording import listed
+from webhook.engine.nodes.node import Node
+from webhook.engine.tiers.policy import Policy
 
 
 def check_overflow(api: Api, installation: Installation, policy: Policy, nodes: Sequence[Node]) -> Iterator[Finding]:

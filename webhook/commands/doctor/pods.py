@@ -5,24 +5,24 @@ from collections.abc import Iterable, Iterator, Sequence
 import msgspec
 
 from webhook.cluster.api import Object
-from webhook.commands.created import Creation
 from webhook.commands.doctor.drift import Drift
 from webhook.commands.doctor.finding import Finding, Level, ok
 from webhook.commands.doctor.restart import Restarts
-from webhook.commands.sites import Pools, Site, spelled
-from webhook.commands.submitted import as_submitted, schedulers_complaint
+from webhook.engine.basics.reasons import Reason
+from webhook.engine.basics.wording import counted, shorten
 from webhook.engine.decide import decide
 from webhook.engine.decision import Decision
-from webhook.engine.nodes import Node
+from webhook.engine.nodes.node import Node
+from webhook.engine.nodes.selectors import of_pod
 from webhook.engine.pod import Owner, Pod
-from webhook.engine.policy import Policy
-from webhook.engine.reason import Reason
-from webhook.engine.record import Record, record_of
-from webhook.engine.selectors import of_pod
-from webhook.engine.slots import owner_of
-from webhook.engine.snapshot import Snapshot
-from webhook.engine.tier import Tier
-from webhook.engine.wording import counted, shorten
+from webhook.engine.record.record import Record, record_of
+from webhook.engine.snapshot.snapshot import Snapshot
+from webhook.engine.tiers.policy import Policy
+from webhook.engine.tiers.slots import owner_of
+from webhook.engine.tiers.tier import Tier
+from webhook.fleet.api_defaults import ApiDefaults
+from webhook.fleet.location import Location, Pools, spelled
+from webhook.fleet.submitted import as_submitted, schedulers_complaint
 
 _RECREATE = "re-create them, as by `kubectl rollout restart`: a pod's nodeSelector cannot be changed"
 _KINDS = {
@@ -42,9 +42,15 @@ _KINDS = {
 
 class PodCheck:
     def __init__(
-        self, policy: Policy, snapshot: Snapshot, creation: Creation, nodes: Sequence[Node], *, webhook_is_blind: bool
+        self,
+        policy: Policy,
+        snapshot: Snapshot,
+        defaults: ApiDefaults,
+        nodes: Sequence[Node],
+        *,
+        webhook_is_blind: bool,
     ) -> None:
-        self._creation = creation
+        self._defaults = defaults
         self._restarts = Restarts(snapshot, nodes, webhook_is_blind=webhook_is_blind)
         self._audits = policy.audits
         self._enforcing = policy.enforcing()
@@ -64,7 +70,7 @@ class PodCheck:
             namespace = self._snapshot.namespace(pod.meta.namespace or "")
             if self._snapshot.calls_webhook(namespace, pod.labels) and "deletionTimestamp" not in manifest["metadata"]:
                 self._seen += 1
-                submitted = self._creation.pod(as_submitted(pod, manifest), namespace.name)
+                submitted = self._defaults.pod(as_submitted(pod, manifest), namespace.name)
                 record, owner = record_of(pod), owner_of(pod) or Owner("Pod", pod.meta.name or "")
                 slot = record.slot_for(pod) if record else None
                 decision = decide(submitted, namespace, self._enforcing, self._snapshot, slot=slot)
@@ -93,9 +99,9 @@ class PodCheck:
         destination = " and ".join(filter(None, (tier and f"tier {tier}", decision.machine_type))) or "no tier"
         if decision.division and not (record and record.split):
             destination = f"a part of split {decision.division.split.name}"
-        site = Site.of(pod)
+        location = Location.of(pod)
         tiers = [decision.tier, *decision.placement.overflow] if decision.tier and decision.placement else []
-        strays = bool(tiers and tiers[0].selects) and not self._pools.keeps(site, tiers, ())
+        strays = bool(tiers and tiers[0].selects) and not self._pools.keeps(location, tiers, ())
         if strays and record and record.tier == tier:
             destination += f" ({spelled(tiers[0].selects)})"
         if record and record.applied and record.tier and (why := self._why_pending(manifest, pod)):
@@ -116,7 +122,7 @@ class PodCheck:
         if not differs and (overflowed := self._overflowed(pod, record)):
             return overflowed
         if strays or (differs and (record.added or decision.added)):
-            return "pod-outdated", f"on {self._pools.name(site)}, and would now get {destination}"
+            return "pod-outdated", f"on {self._pools.name(location)}, and would now get {destination}"
         return None
 
     def _overflowed(self, pod: Pod, record: Record) -> tuple[str, str] | None:

@@ -8,14 +8,14 @@ from webhook.cluster.api import Api, ClusterError, Object
 from webhook.cluster.dry_run import dry_run
 from webhook.cluster.installation import Installation
 from webhook.commands.doctor.finding import Finding, fault, note, ok
-from webhook.engine.naming import TIER
+from webhook.engine.basics.reasons import Reason
+from webhook.engine.basics.wording import listed
 from webhook.engine.pod import Namespace, Pod
-from webhook.engine.policy import Policy
-from webhook.engine.reason import Reason
-from webhook.engine.record import Record
-from webhook.engine.skip import exemption
-from webhook.engine.snapshot import Snapshot
-from webhook.engine.wording import listed
+from webhook.engine.record.record import Record
+from webhook.engine.snapshot.snapshot import Snapshot
+from webhook.engine.steps.name_tier import TIER
+from webhook.engine.steps.skip import exemption
+from webhook.engine.tiers.policy import Policy
 
 _NO_SUCH_TIER = "poolfit doctor probe"
 """No tier can have this name, and asking for an unknown one leaves a record or a denial under every policy."""

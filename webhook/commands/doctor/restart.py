@@ -4,16 +4,16 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
+from webhook.engine.basics.wording import counted
+from webhook.engine.checks.demand import Demand
 from webhook.engine.decision import Decision
-from webhook.engine.demand import Demand
-from webhook.engine.kind import HOSTNAME
-from webhook.engine.nodes import Node
+from webhook.engine.nodes.node import Node
+from webhook.engine.nodes.node_kind import HOSTNAME
 from webhook.engine.pod import Pod
 from webhook.engine.quantity import PODS, QuantityError
 from webhook.engine.size import pod_size
-from webhook.engine.snapshot import Snapshot
-from webhook.engine.tier import Tier
-from webhook.engine.wording import counted
+from webhook.engine.snapshot.snapshot import Snapshot
+from webhook.engine.tiers.tier import Tier
 
 Moving = Sequence[tuple[Pod, Decision]]
 """The pods of one workload as they run, each with what it would get now."""
@@ -39,10 +39,10 @@ class Restarts:
             return "the webhook cannot see all of the cluster, and might send them where they cannot run"
         for _, decision in moving:
             tier, placement = decision.tier, decision.placement
-            verdict = placement.verdicts.get(tier.name) if placement and tier else None
-            if verdict and not (verdict.kind and verdict.kind.exists):
+            judgement = placement.judgements.get(tier.name) if placement and tier else None
+            if judgement and not (judgement.kind and judgement.kind.exists):
                 return "no node of their tier takes them now, so they would wait for an autoscaler to bring one"
-            if verdict and decision.demand and decision.demand.spec.has_claims and self._snapshot.storage is None:
+            if judgement and decision.demand and decision.demand.spec.has_claims and self._snapshot.storage is None:
                 return "doctor could not read where their volumes are"
         hosts: set[str] = set()
         homeless = sum(not self._move(pod, decision, hosts) for pod, decision in moving)

@@ -3,18 +3,20 @@
 from collections.abc import Iterator, Sequence
 
 from webhook.commands.doctor.finding import Finding, fault, note, ok
-from webhook.commands.reserve import Reserves
-from webhook.engine.nodes import Node, is_made_to_measure
-from webhook.engine.policy import Policy
+from webhook.engine.basics.wording import counted, listed, suggestion
+from webhook.engine.nodes.node import Node, is_made_to_measure
+from webhook.engine.nodes.taints import Taint
 from webhook.engine.quantity import PODS, format_amount
-from webhook.engine.taints import Taint
-from webhook.engine.tier import Tier
-from webhook.engine.wording import counted, listed, suggestion
+from webhook.engine.tiers.policy import Policy
+from webhook.engine.tiers.tier import Tier
+from webhook.fleet.daemon_overhead import DaemonOverhead
 
 _WORTH_A_NOTE = 0.75  # Further from the truth than this, a tier turns pods away for nothing, or misleads `plan`.
 
 
-def check_tiers(tiers: Sequence[Tier], nodes: Sequence[Node], reserves: Reserves, policy: Policy) -> Iterator[Finding]:
+def check_tiers(
+    tiers: Sequence[Tier], nodes: Sequence[Node], overhead: DaemonOverhead, policy: Policy
+) -> Iterator[Finding]:
     tiers = [tier for tier in tiers if tier.selects]
     members = [[node for node in nodes if node.matches(tier.wanted)] for tier in tiers]
     in_a_tier = {node.name for own in members for node in own}
@@ -24,7 +26,7 @@ def check_tiers(tiers: Sequence[Tier], nodes: Sequence[Node], reserves: Reserves
             *_check_strays(tier, strays, policy),
             *_check_taints(tier, own),
             *_check_labels(tier, own),
-            *_check_room(tier, own, reserves),
+            *_check_room(tier, own, overhead),
         ]
         if findings:
             yield from findings
@@ -81,11 +83,11 @@ def _check_labels(tier: Tier, nodes: Sequence[Node]) -> Iterator[Finding]:
             yield fault("tier-node-labels", message, "correct the tier's nodeLabels")
 
 
-def _check_room(tier: Tier, nodes: Sequence[Node], reserves: Reserves) -> Iterator[Finding]:
+def _check_room(tier: Tier, nodes: Sequence[Node], overhead: DaemonOverhead) -> Iterator[Finding]:
     # A node that is still starting may not have announced its GPUs yet.
     settled = [node for node in nodes if node.taints == node.lasting_taints] or nodes
     sized_on_demand = tier.elastic or any(is_made_to_measure(node.labels) for node in nodes)
-    taken = [(node, reserves.of(node)) for node in settled] if tier.room else []
+    taken = [(node, overhead.of(node)) for node in settled] if tier.room else []
     for resource, claimed in tier.room.items() if taken else ():
         sizes = [(node.allocatable.get(resource, 0), reserve.get(resource, 0), node.name) for node, reserve in taken]
         allocatable, reserved, name = min(sizes, key=lambda size: size[0] - size[1])

@@ -11,27 +11,28 @@ from msgspec.structs import replace
 from webhook.admission.patch import patch_for
 from webhook.cluster.installation import Installation
 from webhook.cluster.objects import Objects
-from webhook.commands.created import Creation
-from webhook.commands.submitted import schedulers_complaint
 from webhook.commands.workloads import Workload, Workloads, likely_slips
 from webhook.documents.objects import Found
-from webhook.engine.auto import Offer
-from webhook.engine.change import waits
+from webhook.engine.additions import waits
+from webhook.engine.basics.wording import counted, listed
+from webhook.engine.checks.demand import Demand
 from webhook.engine.checks.room import TooSmall
 from webhook.engine.decide import decide
 from webhook.engine.decision import Decision
-from webhook.engine.demand import Demand
-from webhook.engine.kind import Kind
-from webhook.engine.placement import Placement
+from webhook.engine.nodes.node_kind import NodeKind
+from webhook.engine.nodes.selectors import spelling_in
 from webhook.engine.pod import Namespace
-from webhook.engine.policy import Policy
 from webhook.engine.quantity import CPU, MEMORY, MIB, format_resources
-from webhook.engine.record import RECORD, Additions, record_of, still_present
-from webhook.engine.selectors import spelling_in
+from webhook.engine.record.record import RECORD, Additions, record_of
+from webhook.engine.record.undo import still_present
 from webhook.engine.size import pod_size
-from webhook.engine.snapshot import Snapshot
-from webhook.engine.split import Division
-from webhook.engine.wording import counted, listed
+from webhook.engine.snapshot.snapshot import Snapshot
+from webhook.engine.steps.choose_part import Division
+from webhook.engine.steps.choose_tier import Placement
+from webhook.engine.tiers.auto import PricedTier
+from webhook.engine.tiers.policy import Policy
+from webhook.fleet.api_defaults import ApiDefaults
+from webhook.fleet.submitted import schedulers_complaint
 
 
 @dataclass(frozen=True)
@@ -84,21 +85,21 @@ def explain_all(
             found.check_depth()
             workloads += reader.of(found)
     workloads += [workload for workload, _ in reader.borrowing()]
-    snapshot, creation = cluster.snapshot(Installation()), Creation(cluster)
+    snapshot, defaults = cluster.snapshot(Installation()), ApiDefaults(cluster)
     namespaces = (snapshot.namespace(workload.namespace) for workload in workloads)
     explanations = [
-        explain_one(workload, replace(own, labels=own.labels | namespace_labels), policy, snapshot, creation)
+        explain_one(workload, replace(own, labels=own.labels | namespace_labels), policy, snapshot, defaults)
         for workload, own in zip(workloads, namespaces, strict=True)
     ]
     return explanations, list(reader.notes())
 
 
 def explain_one(
-    workload: Workload, namespace: Namespace, policy: Policy, snapshot: Snapshot, creation: Creation
+    workload: Workload, namespace: Namespace, policy: Policy, snapshot: Snapshot, defaults: ApiDefaults
 ) -> Explanation:
     """What enforcing the policy would do, whatever its mode. Of replicas that differ, it takes the first."""
     given, submitted = workload.given, workload.pod
-    pod = creation.replicas(submitted, namespace.name, max(workload.replicas, 1))[0][0]
+    pod = defaults.replicas(submitted, namespace.name, max(workload.replicas, 1))[0][0]
     record = record_of(given)
     # A workload's manifest is shown by its first replica.
     slot = record.slot_for(given) if record else None if workload.kind == "Pod" else 0
@@ -106,7 +107,7 @@ def explain_one(
     if RECORD not in submitted.annotations and record:  # The patch must suit the given pod.
         decision = replace(decision, undone=still_present(given, record))
     steps = list(_history(workload, decision))
-    if creation.pod(submitted, namespace.name) != submitted:
+    if defaults.pod(submitted, namespace.name) != submitted:
         steps.append(Step("defaults", "the API server adds to it from a LimitRange or its RuntimeClass"))
     steps += _steps(decision, policy, snapshot)
     if decision.division and decision.demand and workload.kind != "Pod":
@@ -125,7 +126,7 @@ def _split_step(division: Division, replicas: int, demand: Demand, policy: Polic
     )
     facts: dict[str, Any] = {"split": division.split.name, "replicas": {tier.name: n for tier, n in counts.items()}}
     if all(tier.room and tier.price is not None for tier in counts):
-        cost = sum(n * Offer.of(tier, policy.accelerators).cost(demand) for tier, n in counts.items())
+        cost = sum(n * PricedTier.of(tier, policy.accelerators).cost(demand) for tier, n in counts.items())
         return Step("split", f"{message}; their shares of nodes cost {cost:.4g} an hour", facts | {"hourlyCost": cost})
     return Step("split", message, facts)
 
@@ -172,25 +173,25 @@ def _steps(decision: Decision, policy: Policy, snapshot: Snapshot) -> Iterator[S
 
 def _filter_steps(placement: Placement, demand: Demand, policy: Policy) -> Iterator[Step]:
     offers = {offer.tier.name: offer for offer in policy.auto.offers if placement.by_auto}
-    for verdict in placement.verdicts.values():
-        facts: dict[str, Any] = {"tier": verdict.tier.name}
-        if verdict.rejection:
-            if isinstance(verdict.rejection, TooSmall):
-                shortfalls = msgspec.to_builtins(verdict.rejection.shortfalls)
+    for judgement in placement.judgements.values():
+        facts: dict[str, Any] = {"tier": judgement.tier.name}
+        if judgement.rejection:
+            if isinstance(judgement.rejection, TooSmall):
+                shortfalls = msgspec.to_builtins(judgement.rejection.shortfalls)
                 facts |= shortfalls[0] | {"shortfalls": shortfalls}
-            yield Step("rejected", str(verdict), facts)
-        elif (offer := offers.get(verdict.tier.name)) and offer.tier.price is not None:
+            yield Step("rejected", str(judgement), facts)
+        elif (offer := offers.get(judgement.tier.name)) and offer.tier.price is not None:
             cost = offer.cost(demand)
-            message = f"{verdict}, and the pod's share of a node costs {cost:.4g} an hour"
+            message = f"{judgement}, and the pod's share of a node costs {cost:.4g} an hour"
             yield Step("auto", message, facts | {"hourlyCost": cost})
         elif offer:
-            yield Step("auto", str(verdict), facts)
+            yield Step("auto", str(judgement), facts)
 
 
 def _outcome_steps(placement: Placement, demand: Demand, snapshot: Snapshot) -> Iterator[Step]:
     if tier := placement.tier:
-        verdict = placement.verdicts.get(tier.name)
-        if verdict and verdict.kind and (assumed := list(_assumed(demand, verdict.kind, snapshot))):
+        judgement = placement.judgements.get(tier.name)
+        if judgement and judgement.kind and (assumed := list(_assumed(demand, judgement.kind, snapshot))):
             message = f"tier {tier.name} suits the pod's {listed(assumed)}, for all that is known of the cluster"
             yield Step("assumed", message, {"assumed": assumed})
         room = {resource: amount for resource, amount in tier.room.items() if demand.size.get(resource)}
@@ -207,7 +208,7 @@ def _outcome_steps(placement: Placement, demand: Demand, snapshot: Snapshot) -> 
             how = "the first part, as its siblings are not known" if division.slot is None else f"slot {division.slot}"
             yield Step("slot", f"of split {division.split.name} the pod gets {how}", {"slot": division.slot})
     elif placement.reason.leaves_alone:
-        cause = "a node takes the pod as it is" if snapshot.kinds else "the policy itself shows that its tier is wrong"
+        cause = "a node takes the pod as it is" if snapshot.nodes else "the policy itself shows that its tier is wrong"
         yield Step("alone", f"no tier, since {cause}")
     if placement.follows:
         names = [tier.name for tier in placement.follows]
@@ -216,7 +217,7 @@ def _outcome_steps(placement: Placement, demand: Demand, snapshot: Snapshot) -> 
         )
 
 
-def _assumed(demand: Demand, kind: Kind, snapshot: Snapshot) -> Iterator[str]:
+def _assumed(demand: Demand, kind: NodeKind, snapshot: Snapshot) -> Iterator[str]:
     """What the pod depends on, and neither a node nor the policy shows."""
     if not kind.complete:
         yield from (resource for resource, amount in demand.size.items() if amount and resource not in kind.room)

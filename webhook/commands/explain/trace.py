@@ -9,10 +9,10 @@ import jsonpatch
 from rich.text import Text
 
 from webhook.commands.explain.steps import Explanation
-from webhook.engine.peerpod import MACHINE_TYPE
-from webhook.engine.reason import Outcome, Reason
-from webhook.engine.record import RECORD
-from webhook.engine.wording import printable
+from webhook.engine.basics.reasons import Outcome, Reason
+from webhook.engine.basics.wording import printable
+from webhook.engine.peerpods.choose_machine import MACHINE_TYPE
+from webhook.engine.record.record import RECORD
 
 _STYLES = {
     "rejected": "yellow",

@@ -5,12 +5,12 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from webhook.commands.init.pools import Pool
+from webhook.engine.basics.globs import Globs
+from webhook.engine.basics.wording import listed
 from webhook.engine.checks.system import WINDOWS
-from webhook.engine.globs import Globs
-from webhook.engine.kind import ARCH, OS
-from webhook.engine.nodes import Node
-from webhook.engine.taints import Taint
-from webhook.engine.wording import listed
+from webhook.engine.nodes.node import Node
+from webhook.engine.nodes.node_kind import ARCH, OS
+from webhook.engine.nodes.taints import Taint
 from webhook.policy.schema import ACCELERATORS
 
 _SPOT = {

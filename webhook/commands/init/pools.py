@@ -6,16 +6,16 @@ from dataclasses import dataclass, field
 from itertools import chain, count
 
 from webhook.commands.init.survey import Survey
-from webhook.commands.reserve import Reserves
 from webhook.documents.text import InputError
-from webhook.engine.globs import Globs
-from webhook.engine.kind import ARCH, HOSTNAME, OS
-from webhook.engine.kinds import Kinds
-from webhook.engine.nodes import Node, is_made_to_measure
+from webhook.engine.basics.globs import Globs
+from webhook.engine.basics.wording import counted, listed, suggestion
+from webhook.engine.nodes.node import Node, is_made_to_measure
+from webhook.engine.nodes.node_kind import ARCH, HOSTNAME, OS
+from webhook.engine.nodes.taints import Taint
 from webhook.engine.quantity import CPU, MEMORY, MIB, PODS, counts_bytes, divide_up, format_amount, is_extended
-from webhook.engine.taints import Taint
-from webhook.engine.tier import AUTO
-from webhook.engine.wording import counted, listed, suggestion
+from webhook.engine.snapshot.grouped_nodes import GroupedNodes
+from webhook.engine.tiers.tier import AUTO
+from webhook.fleet.daemon_overhead import DaemonOverhead
 from webhook.policy.schema import ACCELERATORS, POOL_LABELS
 from webhook.policy.values import parse_amount
 
@@ -54,7 +54,7 @@ class Pool:
 
 def find_pools(survey: Survey, by: str | None = None) -> tuple[list[Pool], list[Node]]:
     """The pools, and the nodes that are in none."""
-    keys, nodes, reserves = [by] if by else POOL_KEYS, survey.nodes, Reserves(survey.objects)
+    keys, nodes, overhead = [by] if by else POOL_KEYS, survey.nodes, DaemonOverhead(survey.objects)
     labels = [next(((k, node.labels[k]) for k in keys if k in node.labels), None) for node in nodes]
     if not any(labels):
         raise InputError(f"{survey.origin}: {_no_pools(nodes, by)}")
@@ -63,7 +63,7 @@ def find_pools(survey: Survey, by: str | None = None) -> tuple[list[Pool], list[
     for key, value in sorted(set(filter(None, labels)), key=lambda label: label[::-1]):
         pool = Pool(_free_name(value, taken), {key: value}, [n for n in nodes if n.labels.get(key) == value])
         taken.add(pool.name.lower())
-        _describe(pool, telling, reserves)
+        _describe(pool, telling, overhead)
         pools.append(pool)
     _add_lacking(pools)
     return pools, [node for node, label in zip(nodes, labels, strict=True) if label is None]
@@ -90,7 +90,7 @@ def _free_name(value: str, taken: set[str]) -> str:
 
 def _telling_keys(nodes: Sequence[Node]) -> list[str]:
     """The labels that tell pools apart. Declared, they still do so when a pool has scaled to zero."""
-    own_keys = Kinds(nodes).own_keys
+    own_keys = GroupedNodes(nodes).own_keys
     keys = sorted({key for node in nodes for key in node.labels} - {OS, ARCH, HOSTNAME} - own_keys)
     return [
         OS,
@@ -109,7 +109,7 @@ def _add_lacking(pools: Sequence[Pool]) -> None:
             pool.allocatable |= dict.fromkeys(lacking, 0)
 
 
-def _describe(pool: Pool, telling: Sequence[str], reserves: Reserves) -> None:
+def _describe(pool: Pool, telling: Sequence[str], overhead: DaemonOverhead) -> None:
     tolerated = _pool_taints(pool.nodes)
     pool.taints = sorted(tolerated)
     reachable = [node for node in pool.nodes if _repelling(node) <= tolerated]
@@ -121,7 +121,7 @@ def _describe(pool: Pool, telling: Sequence[str], reserves: Reserves) -> None:
             values = sorted({node.labels[key] for node in reachable})
             if len(values) <= _MOST_VALUES:
                 pool.labels[key] = values
-    _measure(pool, reachable, reserves)
+    _measure(pool, reachable, overhead)
 
 
 def _repelling(node: Node) -> frozenset[Taint]:
@@ -136,8 +136,8 @@ def _pool_taints(nodes: Sequence[Node]) -> frozenset[Taint]:
     return shared | Counter(map(_repelling, nodes)).most_common(1)[0][0]
 
 
-def _measure(pool: Pool, nodes: Sequence[Node], reserves: Reserves) -> None:
-    taken_of_each = [reserves.of(node) for node in nodes]
+def _measure(pool: Pool, nodes: Sequence[Node], overhead: DaemonOverhead) -> None:
+    taken_of_each = [overhead.of(node) for node in nodes]
     # A node that has just joined reports nothing yet, and no GPUs until their driver is up.
     settled = [node for node in nodes if node.allocatable and node.taints == node.lasting_taints]
     ranges = []

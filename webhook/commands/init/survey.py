@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from webhook.cluster.api import Api
 from webhook.cluster.objects import Objects
 from webhook.cluster.resources import DAEMONSETS, NODES
-from webhook.commands.reserve import FOR_RESERVES
 from webhook.documents.objects import read_objects
 from webhook.documents.text import InputError, Source
-from webhook.engine.nodes import Node
+from webhook.engine.nodes.node import Node
+from webhook.fleet.daemon_overhead import FOR_DAEMON_OVERHEAD
 
 SAVE_COMMAND = "kubectl get nodes,daemonsets,pods,limitranges,runtimeclasses -A -o json"
-_READ = (NODES, *FOR_RESERVES)
+_READ = (NODES, *FOR_DAEMON_OVERHEAD)
 
 
 @dataclass(frozen=True)

@@ -9,10 +9,10 @@ from webhook.commands.init.pools import Pool
 from webhook.commands.init.survey import Survey
 from webhook.documents.text import InputError
 from webhook.documents.yaml_writer import comment, inline
-from webhook.engine.nodes import Node
+from webhook.engine.basics.wording import counted, listed
+from webhook.engine.nodes.node import Node
+from webhook.engine.nodes.taints import Taint
 from webhook.engine.quantity import Resources, format_amount
-from webhook.engine.taints import Taint
-from webhook.engine.wording import counted, listed
 from webhook.policy.load import MAX_BYTES
 
 _INSTANCE_TYPE = "node.kubernetes.io/instance-type"

@@ -3,7 +3,7 @@
 from typing import Any
 
 from webhook.commands.plan.comparison import Change, Move
-from webhook.commands.plan.estimate import Estimate, Finding
+from webhook.commands.plan.estimate import Estimate, Trouble
 from webhook.commands.plan.report import Report
 from webhook.commands.plan.roster import Line, all_lines
 from webhook.commands.plan.teams import adding_up
@@ -22,7 +22,7 @@ def as_json(report: Report, every_workload: bool) -> dict[str, Any]:
         and {
             "moved": comparison.moved,
             "newlyUnplaced": comparison.newly_unplaced,
-            "newlyUnplaceable": [_finding(finding) for finding in comparison.newly_unplaceable],
+            "newlyUnplaceable": [_trouble(trouble) for trouble in comparison.newly_unplaceable],
             "nodes": _change(comparison.nodes),
             "hourlyCost": _change(comparison.hourly_cost),
         },
@@ -46,9 +46,9 @@ def _estimate(estimate: Estimate) -> dict[str, Any]:
         "tiers": {name: _tier(use) for name, use in estimate.tiers.items()},
         "machineTypes": {name: _requests(use.requests) | _usage(use) for name, use in estimate.machines.items()},
         "unsteered": {reason.value: _requests(requests) for reason, requests in estimate.unsteered.items()},
-        "unplaceable": [_finding(finding) for finding in estimate.unplaceable],
-        "leftAlone": [_finding(finding) for finding in estimate.left_alone],
-        "warnings": [_finding(finding) for finding in estimate.warnings],
+        "unplaceable": [_trouble(trouble) for trouble in estimate.unplaceable],
+        "leftAlone": [_trouble(trouble) for trouble in estimate.left_alone],
+        "warnings": [_trouble(trouble) for trouble in estimate.warnings],
     }
 
 
@@ -78,8 +78,8 @@ def _costs(hourly: float | None) -> dict[str, float | None]:
     return {"hourlyCost": _rounded(hourly), "monthlyCost": _rounded(hourly and hourly * HOURS_A_MONTH)}
 
 
-def _finding(finding: Finding) -> dict[str, Any]:
-    return {**finding.workload._asdict(), "pods": finding.pods, "reason": finding.reason, "message": finding.message}
+def _trouble(trouble: Trouble) -> dict[str, Any]:
+    return {**trouble.workload._asdict(), "pods": trouble.pods, "reason": trouble.reason, "message": trouble.message}
 
 
 def _move(move: Move) -> dict[str, Any]:
@@ -108,8 +108,8 @@ def _running(report: Report) -> dict[str, Any]:
 
 
 def _line(line: Line, report: Report) -> dict[str, Any]:
-    fate = report.estimate.fates[line.template]
-    target = fate.destination
+    forecast = report.estimate.forecasts[line.template]
+    target = forecast.destination
     return {
         **line.workload._asdict(),
         "pods": line.pods,
@@ -118,9 +118,9 @@ def _line(line: Line, report: Report) -> dict[str, Any]:
         "tier": target.tier,
         "selector": target.selector or None,
         "machineType": target.machine_type,
-        "outcome": fate.outcome,
-        "reason": fate.reason,
-        "message": fate.explanation,
+        "outcome": forecast.outcome,
+        "reason": forecast.reason,
+        "message": forecast.explanation,
     }
 
 

@@ -5,8 +5,8 @@ from itertools import cycle
 from typing import Any, NamedTuple
 
 from webhook.commands.plan.estimate import Estimate
-from webhook.commands.plan.fate import NOT_STEERED, UNPLACEABLE
 from webhook.commands.plan.figures import money, percent, whole
+from webhook.commands.plan.forecast import NOT_STEERED, UNPLACEABLE
 from webhook.commands.plan.report import Report
 from webhook.commands.plan.usage import GPUS, MachineUse, TierUse
 from webhook.engine.quantity import CPU, MEMORY

@@ -11,14 +11,14 @@ from collections.abc import Iterable, Mapping, Sequence
 from math import exp, log2, sqrt
 from operator import add, mul, truediv
 
-from webhook.commands.plan.fate import Fate
+from webhook.commands.plan.forecast import Forecast
 from webhook.commands.plan.progress import SILENT, Progress
 from webhook.commands.plan.usage import Load, pod_limit
-from webhook.engine.machines import MachineType, Need
-from webhook.engine.policy import Policy
 from webhook.engine.quantity import PODS
-from webhook.engine.tier import Tier
-from webhook.engine.trial import ruled_out, undeclared
+from webhook.engine.steps.judge_tier import ruled_out, undeclared
+from webhook.engine.tiers.machine_types import MachineType, VmSize
+from webhook.engine.tiers.policy import Policy
+from webhook.engine.tiers.tier import Tier
 
 _Vector = Sequence[float]
 _Batch = tuple[tuple[int, ...], _Vector]
@@ -33,15 +33,17 @@ _STEP = 6.0
 def lower_bound(load: Load, policy: Policy, progress: Progress = SILENT) -> float:
     """For the pods whose cost is known, so that it compares with the estimate."""
     types = policy.machines.catalog.types.values() if policy.machines else ()
-    overhead = policy.machines.overhead if policy.machines else Need()
-    machines = sum(count * _cheapest_machine(fate, types, overhead) for fate, count in load if fate.on_priced_machine)
+    overhead = policy.machines.overhead if policy.machines else VmSize()
+    machines = sum(
+        count * _cheapest_machine(forecast, types, overhead) for forecast, count in load if forecast.on_priced_machine
+    )
     on_nodes = [entry for entry in load if entry[0].on_priced_nodes]
     tiers = [tier for tier in policy.tiers.values() if tier.room and tier.price is not None]
     return machines + (_node_bound(on_nodes, tiers, progress) if on_nodes else 0)
 
 
-def _cheapest_machine(fate: Fate, types: Iterable[MachineType], overhead: Need) -> float:
-    own, need = fate.machine, fate.need and fate.need + overhead
+def _cheapest_machine(forecast: Forecast, types: Iterable[MachineType], overhead: VmSize) -> float:
+    own, need = forecast.machine, forecast.need and forecast.need + overhead
     if own is None or own.price is None:
         return 0
     # A pod that states no size gives no ground for thinking that another type would do.
@@ -51,7 +53,7 @@ def _cheapest_machine(fate: Fate, types: Iterable[MachineType], overhead: Need) 
 
 def _node_bound(load: Load, tiers: list[Tier], progress: Progress) -> float:
     declared = {name for tier in tiers for name in tier.room} - {PODS}
-    resources = sorted(declared & {name for fate, _ in load for name in fate.demand.size})
+    resources = sorted(declared & {name for forecast, _ in load for name in forecast.demand.size})
     rooms = [[*(tier.room.get(name, 0) for name in resources), pod_limit(tier)] for tier in tiers]
     prices = [tier.price or 0 for tier in tiers]
     # What a unit would cost if its resource alone paid for the node.
@@ -61,16 +63,16 @@ def _node_bound(load: Load, tiers: list[Tier], progress: Progress) -> float:
     choices: dict[tuple[int, ...], tuple[int, ...]] = {}
     steps = {name: sorted({tier.room[name] for tier in tiers if name in tier.room}) for name in resources}
     has_never, known = any(tier.never for tier in tiers), dict[object, tuple[int, ...]]()
-    for fate, count in progress.track(load, "Finding the lower bound", len(load)):
-        demand, size = fate.demand, [fate.demand.size.get(name, 0) for name in resources]
+    for forecast, count in progress.track(load, "Trouble the lower bound", len(load)):
+        demand, size = forecast.demand, [forecast.demand.size.get(name, 0) for name in resources]
         # The same tiers are open to all plain pods whose sizes lie between the same tiers' sizes.
         is_plain = not (demand.labels or has_never)
-        key = (fate.tier, demand.namespace, demand.accelerators, *map(bisect_left, steps.values(), size))
+        key = (forecast.tier, demand.namespace, demand.accelerators, *map(bisect_left, steps.values(), size))
         if not (is_plain and (choice := known.get(key))):
             choice = tuple(
                 at
                 for at, tier in enumerate(tiers)
-                if tier is fate.tier or not (ruled_out(demand, tier) or undeclared(demand, tier))
+                if tier is forecast.tier or not (ruled_out(demand, tier) or undeclared(demand, tier))
             )
             choice = choices.setdefault(choice, choice)
             if is_plain:

@@ -11,15 +11,15 @@ from webhook.cluster.api import LAST_APPLIED
 from webhook.cluster.installation import Installation
 from webhook.cluster.objects import Objects
 from webhook.cluster.resources import NAMESPACES, NODES
-from webhook.commands.created import Creation
-from webhook.commands.owners import WorkloadName, edited_owner
 from webhook.commands.plan.inventory import Group, Inventory, Template
-from webhook.commands.sites import Site
-from webhook.commands.submitted import is_read_back
 from webhook.commands.workloads import Workload, Workloads, likely_slips
 from webhook.documents.objects import Found
+from webhook.engine.basics.wording import counted, listed
 from webhook.engine.pod import Int32, Metadata, Owner, Pod
-from webhook.engine.wording import counted, listed
+from webhook.fleet.api_defaults import ApiDefaults
+from webhook.fleet.location import Location
+from webhook.fleet.owners import WorkloadName, edited_owner
+from webhook.fleet.submitted import is_read_back
 
 _FINISHED = ("Succeeded", "Failed")
 _TO_INCLUDE = "Add --kubeconfig, or the output of: kubectl get ns,nodes,pv,pvc,sc,runtimeclass,limits -A -o json"
@@ -49,7 +49,7 @@ class Collector:
         self._workloads = Workloads(default_namespace)
         self._templates: dict[tuple[str, bytes], Template] = {}
         self._pods: dict[tuple[str, str], Group] = {}
-        self._sites: dict[Site, tuple[Site]] = {}
+        self._locations: dict[Location, tuple[Location]] = {}
         self._manifests: dict[WorkloadName, list[Group]] = {}
         self._dumped: dict[WorkloadName, tuple[list[Group], WorkloadName]] = {}
         self._custom: set[WorkloadName] = set()
@@ -85,9 +85,9 @@ class Collector:
             raise found.error("it has text that is not valid Unicode, such as a lone \\ud800") from None
 
     def _add_pod(self, own: WorkloadName, item: Workload, found: Found) -> None:
-        site = Site.of(item.given) if is_read_back(found.data) else None
-        sites = self._sites.setdefault(site, (site,)) if site else ()
-        group = Group(edited_owner(own, item.pod.meta), self._template(item.namespace, item.pod), 1, sites)
+        location = Location.of(item.given) if is_read_back(found.data) else None
+        locations = self._locations.setdefault(location, (location,)) if location else ()
+        group = Group(edited_owner(own, item.pod.meta), self._template(item.namespace, item.pod), 1, locations)
         if name := item.pod.meta.name:
             self._repeated += (item.namespace, name) in self._pods
             self._pods[item.namespace, name] = group
@@ -117,11 +117,11 @@ class Collector:
         for item, found in self._workloads.borrowing():
             self._add([item], found)
         running: list[Group] = []
-        replaced: dict[WorkloadName, list[Site]] = {}
+        replaced: dict[WorkloadName, list[Location]] = {}
         for group in self._pods.values():
             name = group.workload if group.workload in self._manifests else self._top(group.workload)
             if name in self._manifests:
-                replaced.setdefault(name, []).extend(group.sites)
+                replaced.setdefault(name, []).extend(group.locations)
             else:
                 running.append(group)
         children = {group.workload for group in running} if self._custom else ()
@@ -136,15 +136,15 @@ class Collector:
         return Inventory(groups, snapshot, notes, self.cluster[NODES], self._workloads.passed_over)
 
     def _as_created(self, groups: Iterable[Group]) -> Iterator[Group]:
-        creation = Creation(self.cluster)
+        defaults = ApiDefaults(self.cluster)
         for group in groups:
             template = group.template
-            if not creation.changes_any:
+            if not defaults.changes_any:
                 yield group
                 continue
-            for pod, count in creation.replicas(template.pod, template.namespace, group.pods):
+            for pod, count in defaults.replicas(template.pod, template.namespace, group.pods):
                 own = template if pod is template.pod else self._template(template.namespace, pod)
-                yield Group(group.workload, own, count, group.sites)
+                yield Group(group.workload, own, count, group.locations)
 
     def _top(self, name: WorkloadName) -> WorkloadName:
         """Its last owner, as far as the dump has them."""
@@ -182,19 +182,19 @@ class Collector:
         return notes + self.cluster.notes()
 
 
-def _merged(groups: Iterable[Group], replaced: dict[WorkloadName, list[Site]]) -> list[Group]:
-    """One for the pods of a workload that are alike. A manifest's get the sites of the pods that it replaces."""
+def _merged(groups: Iterable[Group], replaced: dict[WorkloadName, list[Location]]) -> list[Group]:
+    """One for the pods of a workload that are alike. A manifest's get the locations of the pods that it replaces."""
     merged: dict[tuple[WorkloadName, Template], Group] = {}
-    sites: dict[tuple[WorkloadName, Template], list[Site]] = {}
+    locations: dict[tuple[WorkloadName, Template], list[Location]] = {}
     for group in groups:
         if group.pods:
             key = (group.workload, group.template)
             if (first := merged.setdefault(key, group)) is not group:
                 merged[key] = Group(*key, first.pods + group.pods)
-            if group.sites:
-                sites.setdefault(key, []).extend(group.sites)
-    for key, group in merged.items() if sites or replaced else ():
-        merged[key] = group._replace(sites=sites.get(key) or replaced.get(group.workload, ()))
+            if group.locations:
+                locations.setdefault(key, []).extend(group.locations)
+    for key, group in merged.items() if locations or replaced else ():
+        merged[key] = group._replace(locations=locations.get(key) or replaced.get(group.workload, ()))
     return list(merged.values())
 
 

@@ -5,13 +5,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from webhook.commands.owners import WorkloadName
-from webhook.commands.plan.estimate import Estimate, Finding, findings
-from webhook.commands.plan.fate import Destination, Fate
+from webhook.commands.plan.estimate import Estimate, Trouble, troubles
+from webhook.commands.plan.forecast import Destination, Forecast
 from webhook.commands.plan.inventory import Inventory, Template
 from webhook.commands.plan.progress import SILENT, Progress
 from webhook.commands.plan.usage import Load, by_tier, machine_uses, nodes_for
-from webhook.engine.reason import Outcome
+from webhook.engine.basics.reasons import Outcome
+from webhook.fleet.owners import WorkloadName
 
 
 class Move(NamedTuple):
@@ -45,7 +45,7 @@ class Change(NamedTuple):
 class Comparison:
     before: Estimate
     moves: list[Move]
-    newly_unplaceable: list[Finding]
+    newly_unplaceable: list[Trouble]
     nodes: Change | None
     hourly_cost: Change | None
 
@@ -55,7 +55,7 @@ class Comparison:
 
     @property
     def newly_unplaced(self) -> int:
-        return sum(finding.pods for finding in self.newly_unplaceable)
+        return sum(trouble.pods for trouble in self.newly_unplaceable)
 
     def flows(self) -> list[tuple[tuple[str, str], int]]:
         """The pods that move, by origin and target."""
@@ -66,7 +66,7 @@ class Comparison:
 
 
 def compare(inventory: Inventory, before: Estimate, after: Estimate, progress: Progress = SILENT) -> Comparison:
-    old, new, counts = before.fates, after.fates, inventory.counts
+    old, new, counts = before.forecasts, after.forecasts, inventory.counts
     routes = {t: route for t in counts if (route := (old[t].destination, new[t].destination))[0] != route[1]}
     moved: Counter[tuple[WorkloadName, Destination, Destination]] = Counter()
     for group in inventory.groups:
@@ -79,18 +79,18 @@ def compare(inventory: Inventory, before: Estimate, after: Estimate, progress: P
     return Comparison(
         before,
         moves=[Move(*key, pods) for key, pods in moved.most_common()],
-        newly_unplaceable=findings(inventory, {t: new[t] for t in counts if _is_worse(old[t], new[t])}),
+        newly_unplaceable=troubles(inventory, {t: new[t] for t in counts if _is_worse(old[t], new[t])}),
         nodes=_change([side.nodes(on_nodes) for side in sides], sum(counts[t] for t in on_nodes)),
         hourly_cost=_change([side.cost(costed) for side in sides], sum(counts[t] for t in costed)),
     )
 
 
-def _is_worse(old: Fate, new: Fate) -> bool:
+def _is_worse(old: Forecast, new: Forecast) -> bool:
     """A pod that was admitted with a warning and is now refused has lost as much as one that stops fitting."""
     return new.unplaced and (not old.unplaced or (new.outcome is Outcome.DENIED and old.outcome is not Outcome.DENIED))
 
 
-def _costed_alike(old: Fate, new: Fate) -> bool:
+def _costed_alike(old: Forecast, new: Forecast) -> bool:
     return old.costed and new.costed and (old.on_priced_nodes == new.on_priced_nodes or not old.machine)
 
 
@@ -116,7 +116,7 @@ class _Side:
         return machines + sum(nodes * price for nodes, price in self._tiers(load))
 
     def _load(self, templates: list[Template]) -> Load:
-        return [(self._estimate.fates[template], self._counts[template]) for template in templates]
+        return [(self._estimate.forecasts[template], self._counts[template]) for template in templates]
 
     def _tiers(self, load: Load) -> Iterator[tuple[int, float]]:
         """Nodes and price. Only a tier that has lost pods is packed again, and only once for the same pods."""
@@ -124,7 +124,7 @@ class _Side:
             whole = self._estimate.tiers[name]
             if whole.nodes is None:
                 continue
-            key = (name, tuple([id(fate) for fate, _ in own]))
+            key = (name, tuple([id(forecast) for forecast, _ in own]))
             if key not in self._packed:
                 complete = sum(count for _, count in own) == whole.requests.pods
                 self._packed[key] = whole.nodes if complete else nodes_for(tier, own, self._progress)

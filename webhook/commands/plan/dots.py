@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from math import log2
 
-from webhook.commands.owners import WorkloadName
 from webhook.commands.plan.estimate import Estimate
 from webhook.commands.plan.inventory import Inventory
 from webhook.engine.quantity import CPU, MEMORY
+from webhook.fleet.owners import WorkloadName
 
 MOST_DOTS = 3000
 _GRAINS = (32, 24, 16, 12, 8, 6, 4, 3, 2, 1, 0.5)  # Cells to a doubling of either request.
@@ -27,9 +27,9 @@ def dots_of(inventory: Inventory, estimate: Estimate) -> list[Dot]:
     """A dot for each size and destination. Where those are too many, neighbours of one destination merge."""
     exact: dict[tuple[str, int, int], Dot] = {}
     for workload, template, pods, _ in inventory.groups:
-        fate = estimate.fates[template]
-        series = fate.tier.name if fate.tier else str(fate.destination)
-        key = (series, fate.demand.size.get(CPU, 0), fate.demand.size.get(MEMORY, 0))
+        forecast = estimate.forecasts[template]
+        series = forecast.tier.name if forecast.tier else str(forecast.destination)
+        key = (series, forecast.demand.size.get(CPU, 0), forecast.demand.size.get(MEMORY, 0))
         if dot := exact.get(key):
             dot.pods += pods
         else:

@@ -6,20 +6,20 @@ from dataclasses import dataclass
 from functools import cache
 from typing import NamedTuple, TypeVar
 
-from webhook.commands.owners import WorkloadName
 from webhook.commands.plan.bound import lower_bound
-from webhook.commands.plan.fate import Fate, fate_of
+from webhook.commands.plan.forecast import Forecast, forecast_of
 from webhook.commands.plan.inventory import Inventory, Template
 from webhook.commands.plan.progress import SILENT, Progress
 from webhook.commands.plan.usage import Load, MachineUse, Requests, TierUse, by_tier, machine_uses, tier_use
-from webhook.engine.policy import Policy
-from webhook.engine.reason import Reason
-from webhook.engine.tier import Tier
+from webhook.engine.basics.reasons import Reason
+from webhook.engine.tiers.policy import Policy
+from webhook.engine.tiers.tier import Tier
+from webhook.fleet.owners import WorkloadName
 
 _Number = TypeVar("_Number", int, float)
 
 
-class Finding(NamedTuple):
+class Trouble(NamedTuple):
     workload: WorkloadName
     pods: int
     reason: Reason
@@ -29,14 +29,14 @@ class Finding(NamedTuple):
 @dataclass(frozen=True)
 class Estimate:
     policy: Policy
-    fates: dict[Template, Fate]
+    forecasts: dict[Template, Forecast]
     tiers: dict[str, TierUse]
     """Every declared tier, and the computed ones that some pod needs."""
     machines: dict[str, MachineUse]
     unsteered: dict[Reason, Requests]
     """The pods that get neither a tier nor a machine type, and are none the worse for it."""
-    unplaceable: list[Finding]
-    warnings: list[Finding]
+    unplaceable: list[Trouble]
+    warnings: list[Trouble]
     pods: int
     costed: int
     """The pods whose cost is known."""
@@ -44,10 +44,10 @@ class Estimate:
 
     @property
     def unplaced(self) -> int:
-        return sum(finding.pods for finding in self.unplaceable)
+        return sum(trouble.pods for trouble in self.unplaceable)
 
     @property
-    def left_alone(self) -> list[Finding]:
+    def left_alone(self) -> list[Trouble]:
         """By reason."""
         return sorted((each for each in self.warnings if each.reason.leaves_alone), key=lambda each: each.reason)
 
@@ -68,44 +68,48 @@ class Estimate:
 def estimate(inventory: Inventory, policy: Policy, progress: Progress = SILENT, explained: bool = False) -> Estimate:
     """What enforcing the policy would do, whatever its mode."""
     counts, enforcing, within = inventory.counts, policy.enforcing(), cache(inventory.snapshot.within)
-    fates = {}
+    forecasts = {}
     for template in progress.track(counts, "Deciding", len(counts)):
         namespace, snapshot = within(template.namespace)
-        fates[template] = fate_of(template, namespace, enforcing, snapshot, explained)
-    load = [(fates[template], count) for template, count in counts.items()]
+        forecasts[template] = forecast_of(template, namespace, enforcing, snapshot, explained)
+    load = [(forecasts[template], count) for template, count in counts.items()]
     loads: dict[str, tuple[Tier, Load]] = {name: (tier, ()) for name, tier in policy.tiers.items()} | by_tier(load)
-    priced = any(fate.on_priced_nodes or fate.on_priced_machine for fate in fates.values())
+    priced = any(forecast.on_priced_nodes or forecast.on_priced_machine for forecast in forecasts.values())
     return Estimate(
         policy,
-        fates,
+        forecasts,
         tiers={
             name: tier_use(tier, own, policy.accelerators_in(tier.room), progress)
             for name, (tier, own) in sorted(loads.items())
         },
         machines=machine_uses(load),
         unsteered=_unsteered(load),
-        unplaceable=findings(inventory, {template: fate for template, fate in fates.items() if fate.unplaced}),
-        warnings=findings(inventory, {t: fate for t, fate in fates.items() if fate.message and not fate.unplaced}),
+        unplaceable=troubles(
+            inventory, {template: forecast for template, forecast in forecasts.items() if forecast.unplaced}
+        ),
+        warnings=troubles(
+            inventory, {t: forecast for t, forecast in forecasts.items() if forecast.message and not forecast.unplaced}
+        ),
         pods=counts.total(),
-        costed=sum(count for fate, count in load if fate.costed),
+        costed=sum(count for forecast, count in load if forecast.costed),
         lower_bound=lower_bound(load, policy, progress) if priced else None,
     )
 
 
-def findings(inventory: Inventory, fates: dict[Template, Fate]) -> list[Finding]:
-    """These fates by workload, those of the most pods first."""
+def troubles(inventory: Inventory, forecasts: dict[Template, Forecast]) -> list[Trouble]:
+    """These forecasts by workload, those of the most pods first."""
     pods: Counter[tuple[WorkloadName, Reason, str]] = Counter()
-    for group in inventory.groups if fates else ():
-        if fate := fates.get(group.template):
-            pods[group.workload, fate.reason, fate.message] += group.pods
-    return [Finding(workload, count, reason, message) for (workload, reason, message), count in pods.most_common()]
+    for group in inventory.groups if forecasts else ():
+        if forecast := forecasts.get(group.template):
+            pods[group.workload, forecast.reason, forecast.message] += group.pods
+    return [Trouble(workload, count, reason, message) for (workload, reason, message), count in pods.most_common()]
 
 
 def _unsteered(load: Load) -> dict[Reason, Requests]:
-    loads: dict[Reason, list[tuple[Fate, int]]] = {}
-    for fate, count in load:
-        if not (fate.tier or fate.machine or fate.unplaced):
-            loads.setdefault(fate.reason, []).append((fate, count))
+    loads: dict[Reason, list[tuple[Forecast, int]]] = {}
+    for forecast, count in load:
+        if not (forecast.tier or forecast.machine or forecast.unplaced):
+            loads.setdefault(forecast.reason, []).append((forecast, count))
     return {reason: Requests.of(own) for reason, own in sorted(loads.items())}
 
 

@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from webhook.commands.owners import WorkloadName
-from webhook.commands.sites import Site
-from webhook.engine.nodes import Node
+from webhook.engine.nodes.node import Node
 from webhook.engine.pod import Pod
-from webhook.engine.snapshot import NO_CLUSTER, Snapshot
+from webhook.engine.snapshot.snapshot import NO_CLUSTER, Snapshot
+from webhook.fleet.location import Location
+from webhook.fleet.owners import WorkloadName
 
 
 class Template(Struct, frozen=True, eq=False, gc=False):
@@ -30,7 +30,7 @@ class Group(NamedTuple):
     workload: WorkloadName
     template: Template
     pods: int
-    sites: Sequence[Site] = ()
+    locations: Sequence[Location] = ()
     """Where they run now. Groups share one list where any of their pods could take the place of any that runs."""
 
 

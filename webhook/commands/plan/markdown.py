@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from webhook.commands.plan.report import Report
 from webhook.commands.plan.summary import headlines, verdict
 from webhook.commands.plan.tables import Table, tables
-from webhook.engine.wording import printable
+from webhook.engine.basics.wording import printable
 
 _WORD = re.compile(r"\S+")
 _HARMLESS = re.compile(r"(?!.*www\.)(?:[^\W_]|(?<=[^\W_])_(?=[^\W_])|[(),.;'%+/=?-])*:?|->")

@@ -17,8 +17,8 @@ from webhook.commands.plan.roster import all_lines
 from webhook.commands.plan.scatter import scatter
 from webhook.commands.plan.summary import headlines, verdict
 from webhook.commands.plan.tables import LONGEST_CELL, leading_totals, other_totals
-from webhook.commands.sites import brief
-from webhook.engine.wording import printable, shorten
+from webhook.engine.basics.wording import printable, shorten
+from webhook.fleet.location import brief
 
 _BATCH = 5000
 _UNPLACEABLE, _MOVES, _WARNED, _FINE = range(4)
@@ -62,24 +62,24 @@ def _packed(chunks: Iterable[bytes]) -> str:
 
 def _workloads(report: Report) -> Iterator[bytes]:
     """Lines of JSON, each with a batch of rows and the verdicts to which those point."""
-    lines, fates = all_lines(report.inventory, report.running), report.estimate.fates
-    old = report.comparison.before.fates if report.comparison else None
+    lines, forecasts = all_lines(report.inventory, report.running), report.estimate.forecasts
+    old = report.comparison.before.forecasts if report.comparison else None
     while batch := list(islice(lines, _BATCH)):
         verdicts = []
         numbers: dict[object, int] = {}
         for key in dict.fromkeys(line[1:] for line in batch):
             template, pods, pool, moves = key
-            fate, numbers[key] = fates[template], len(numbers)
-            target = fate.destination
+            forecast, numbers[key] = forecasts[template], len(numbers)
+            target = forecast.destination
             origin = old[template].destination if old else target
             has_selectors = origin != target and str(origin) == str(target)
             rank = (
                 _UNPLACEABLE
-                if fate.unplaced
+                if forecast.unplaced
                 else _MOVES
                 if moves or origin != target
                 else _WARNED
-                if fate.message
+                if forecast.message
                 else _FINE
             )
             was = "" if origin == target else origin.with_selector if has_selectors else str(origin)
@@ -91,8 +91,8 @@ def _workloads(report: Report) -> Iterator[bytes]:
                     printable(brief(pool)) if pool else "",
                     was,
                     now,
-                    fate.reason,
-                    printable(shorten(fate.explanation, LONGEST_CELL)),
+                    forecast.reason,
+                    printable(shorten(forecast.explanation, LONGEST_CELL)),
                 )
             )
         names = [printable(shorten(str(line.workload), LONGEST_CELL)) for line in batch]

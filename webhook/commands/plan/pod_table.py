@@ -3,16 +3,16 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from webhook.commands.owners import WorkloadName
 from webhook.commands.plan.inventory import Group, Template
 from webhook.commands.workloads import MOST_REPLICAS
-from webhook.documents.table import Column, Row, Table
+from webhook.documents.table import Column, CsvTable, Row
 from webhook.documents.text import Source
-from webhook.engine.globs import Globs
-from webhook.engine.naming import TIER
+from webhook.engine.basics.globs import Globs
+from webhook.engine.basics.wording import counted, listed, quoted
 from webhook.engine.pod import Container, Metadata, Pod, PodSpec, Requirements
 from webhook.engine.quantity import CPU, MEMORY, Quantity
-from webhook.engine.wording import counted, listed, quoted
+from webhook.engine.steps.name_tier import TIER
+from webhook.fleet.owners import WorkloadName
 from webhook.policy.schema import ACCELERATORS
 from webhook.policy.values import parse_amount
 
@@ -53,12 +53,12 @@ class PodTable:
         """`label` is a pod label whose column counts even though its key has no domain."""
         self._name = source.name
         self._default_namespace = default_namespace
-        others = Table(source, _COLUMNS).unread
+        others = CsvTable(source, _COLUMNS).unread
         qualified = {text.lower() for text in others if _QUALIFIED.fullmatch(text) or text.lower() == label}
         accelerators = sorted(filter(Globs([*ACCELERATORS, *more_accelerators]).__contains__, qualified))
         self._labels = sorted(qualified.difference(accelerators))
         self._unread = [text for text in others if text.lower() not in qualified]
-        self._table = Table(source, (*_COLUMNS, *map(Column, qualified)))
+        self._table = CsvTable(source, (*_COLUMNS, *map(Column, qualified)))
         resources = [c.name for c in _RESOURCES if c.name in self._table.positions] + accelerators
         self._quantities: dict[str, dict[str, Quantity]] = {name: dict.fromkeys(_ABSENT, 0) for name in resources}
         """What each cell's text has turned out to mean."""

@@ -1,6 +1,6 @@
 """The reason codes in a few words, for summaries."""
 
-from webhook.engine.reason import Reason
+from webhook.engine.basics.reasons import Reason
 
 IN_WORDS = {
     Reason.POD_SELECTOR: "the pod selects the tier's nodes",

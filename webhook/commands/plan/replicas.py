@@ -6,9 +6,9 @@ from dataclasses import replace
 
 from webhook.commands.plan.inventory import Group, Inventory, Template
 from webhook.engine.decide import decide
-from webhook.engine.policy import Policy
-from webhook.engine.slots import MOST_SLOTS, owner_of, part_at
-from webhook.engine.split import Division
+from webhook.engine.steps.choose_part import Division
+from webhook.engine.tiers.policy import Policy
+from webhook.engine.tiers.slots import MOST_SLOTS, owner_of, part_at
 
 
 def divided(inventory: Inventory, policies: Sequence[Policy]) -> Inventory:

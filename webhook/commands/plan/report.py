@@ -5,17 +5,17 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from webhook.commands.plan.comparison import Comparison, compare
-from webhook.commands.plan.estimate import Estimate, Finding, estimate
+from webhook.commands.plan.estimate import Estimate, Trouble, estimate
 from webhook.commands.plan.inventory import Inventory
 from webhook.commands.plan.progress import SILENT, Progress
 from webhook.commands.plan.replicas import divided
 from webhook.commands.plan.roster import Line, running_lines
 from webhook.commands.plan.teams import GroupBy, Team, teams_of
 from webhook.commands.plan.usage import HOURS_A_MONTH, KUBELET_MAX_PODS
-from webhook.engine.policy import Policy
+from webhook.engine.basics.reasons import Reason
+from webhook.engine.basics.wording import counted, listed
 from webhook.engine.quantity import CPU, MEMORY, PODS
-from webhook.engine.reason import Reason
-from webhook.engine.wording import counted, listed
+from webhook.engine.tiers.policy import Policy
 
 _LEFT_OUT = (
     "The estimate packs requests tightly, with all pods running at once. It leaves out pod affinity, topology spread, "
@@ -40,7 +40,7 @@ class Report:
         return teams_of(self.inventory, self.estimate, self.group_by) if self.group_by else []
 
     @property
-    def failures(self) -> list[Finding]:
+    def failures(self) -> list[Trouble]:
         """What a CI job should stop for."""
         return self.comparison.newly_unplaceable if self.comparison else self.estimate.unplaceable
 
@@ -69,7 +69,7 @@ def make_report(
 ) -> Report:
     """`explained` keeps the reason for each pod, for a report that lists every workload."""
     inventory = divided(inventory, [policy, against] if against else [policy])
-    after = estimate(inventory, policy, progress, explained or any(group.sites for group in inventory.groups))
+    after = estimate(inventory, policy, progress, explained or any(group.locations for group in inventory.groups))
     comparison = compare(inventory, estimate(inventory, against, progress), after, progress) if against else None
     return Report(inventory, after, comparison, group_by)
 

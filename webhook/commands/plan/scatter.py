@@ -5,9 +5,9 @@ from math import ceil, floor, log2, sqrt
 from typing import Any
 
 from webhook.commands.plan.dots import Dot
-from webhook.commands.plan.fate import UNPLACEABLE
+from webhook.commands.plan.forecast import UNPLACEABLE
+from webhook.engine.basics.wording import counted, printable, shorten
 from webhook.engine.quantity import CPU, MEMORY, MIB, format_amount
-from webhook.engine.wording import counted, printable, shorten
 
 _Json = dict[str, Any]
 _GRID = "rgba(128, 140, 155, 0.25)"

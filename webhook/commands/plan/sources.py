@@ -13,7 +13,7 @@ from webhook.commands.plan.progress import SILENT, Progress
 from webhook.documents.folders import DOCUMENTS, Inputs
 from webhook.documents.objects import Found, read_objects
 from webhook.documents.text import Source
-from webhook.engine.wording import shorten
+from webhook.engine.basics.wording import shorten
 
 _TABLES = (".csv", ".tsv")
 _CONTENT = re.compile(r"^[ \t]*[^#\s]", re.MULTILINE)

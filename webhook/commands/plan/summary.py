@@ -7,7 +7,7 @@ from webhook.commands.plan.comparison import Change, Comparison
 from webhook.commands.plan.estimate import Estimate
 from webhook.commands.plan.figures import money, monthly, signed, whole
 from webhook.commands.plan.report import Report
-from webhook.engine.wording import counted, listed
+from webhook.engine.basics.wording import counted, listed
 
 _UNKNOWN = "unknown"
 
@@ -22,7 +22,7 @@ class Headline(NamedTuple):
 
 
 def verdict(report: Report) -> str:
-    pods = sum(finding.pods for finding in report.failures)
+    pods = sum(trouble.pods for trouble in report.failures)
     if report.comparison:
         return f"{counted(pods, 'pod')} would stop fitting" if pods else "No pod stops fitting"
     if not report.estimate.pods:

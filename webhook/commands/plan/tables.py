@@ -7,18 +7,18 @@ from itertools import groupby, islice
 from typing import TypeVar
 
 from webhook.commands.plan.comparison import Comparison
-from webhook.commands.plan.estimate import Estimate, Finding
-from webhook.commands.plan.fate import NOT_STEERED, UNPLACEABLE
+from webhook.commands.plan.estimate import Estimate, Trouble
 from webhook.commands.plan.figures import MONEY_DECIMALS, cores, gibibytes, money, monthly, percent, whole
+from webhook.commands.plan.forecast import NOT_STEERED, UNPLACEABLE
 from webhook.commands.plan.reasons import IN_WORDS
 from webhook.commands.plan.report import Report
 from webhook.commands.plan.roster import Line, all_lines
 from webhook.commands.plan.teams import adding_up
 from webhook.commands.plan.usage import GPUS, HOURS_A_MONTH, MachineUse, Requests, TierUse
-from webhook.commands.sites import brief
+from webhook.engine.basics.reasons import Reason
+from webhook.engine.basics.wording import printable, shorten
 from webhook.engine.quantity import CPU, MEMORY
-from webhook.engine.reason import Reason
-from webhook.engine.wording import printable, shorten
+from webhook.fleet.location import brief
 
 _Item = TypeVar("_Item")
 _NONE = "-"
@@ -56,12 +56,12 @@ def tables(report: Report, limit: int | None, every_workload: bool = False) -> l
         if limit is not None and len(comparison.moves) > limit:
             found.append(_flows("Moves in all", comparison.flows(), limit))
         found.append(_moves(comparison, limit))
-        found.append(replace(_findings("Stop fitting", comparison.newly_unplaceable, limit), alarming=True))
-        found.append(_findings("Unplaceable under both", [f for f in estimate.unplaceable if f not in new], limit))
+        found.append(replace(_troubles("Stop fitting", comparison.newly_unplaceable, limit), alarming=True))
+        found.append(_troubles("Unplaceable under both", [f for f in estimate.unplaceable if f not in new], limit))
     else:
-        found.append(replace(_findings("Unplaceable", estimate.unplaceable, limit), alarming=True))
+        found.append(replace(_troubles("Unplaceable", estimate.unplaceable, limit), alarming=True))
     found.append(_left_alone(estimate, limit))
-    found.append(_findings("Placed with a warning", [f for f in estimate.warnings if not f.reason.leaves_alone], limit))
+    found.append(_troubles("Placed with a warning", [f for f in estimate.warnings if not f.reason.leaves_alone], limit))
     return _tidied(found)
 
 
@@ -69,7 +69,7 @@ def leading_totals(report: Report) -> list[Table]:
     """What the page shows before its own table of workloads."""
     moving: Counter[tuple[str, str]] = Counter()
     for line in filter(lambda line: line.moves, report.running):
-        moving[brief(line.pool or ""), report.estimate.fates[line.template].destination.with_selector] += line.pods
+        moving[brief(line.pool or ""), report.estimate.forecasts[line.template].destination.with_selector] += line.pods
     found = [_teams(report), _flows("Moves from the pools of today", moving.most_common(), _MOST_FLOWS)]
     if report.comparison:
         found.append(_flows("Moves between the policies", report.comparison.flows(), _MOST_FLOWS))
@@ -85,8 +85,8 @@ def other_totals(report: Report) -> list[Table]:
 def _reasons(report: Report) -> Table:
     pods: Counter[tuple[bool, Reason]] = Counter()
     for template, count in report.inventory.counts.items():
-        fate = report.estimate.fates[template]
-        pods[fate.unplaced, fate.reason] += count
+        forecast = report.estimate.forecasts[template]
+        pods[forecast.unplaced, forecast.reason] += count
     worst_first = sorted(pods.items(), key=lambda item: (not item[0][0], not item[0][1].leaves_alone, -item[1]))
     rows = [
         [f"{'unplaceable: ' * unplaced}{IN_WORDS.get(reason, reason)}", reason.value, whole(count)]
@@ -114,7 +114,7 @@ def _teams(report: Report) -> Table:
 
 def _running(report: Report, limit: int | None) -> Table:
     def cells(line: Line) -> Sequence[object]:
-        target = report.estimate.fates[line.template].destination.with_selector
+        target = report.estimate.forecasts[line.template].destination.with_selector
         return line.workload, whole(line.pods), brief(line.pool or _NONE), target, "yes" if line.moves else "no"
 
     headers = ("Workload", "Pods", "Pool now", "Would get", "Moves")
@@ -124,9 +124,9 @@ def _running(report: Report, limit: int | None) -> Table:
 
 def _workloads(report: Report) -> Table:
     def cells(line: Line) -> Sequence[object]:
-        fate = report.estimate.fates[line.template]
+        forecast = report.estimate.forecasts[line.template]
         pool = f"{brief(line.pool)}{', moves' * line.moves}" if line.pool else _NONE
-        return line.workload, whole(line.pods), pool, fate.destination, fate.explanation
+        return line.workload, whole(line.pods), pool, forecast.destination, forecast.explanation
 
     lines = list(all_lines(report.inventory, report.running))
     return _listing("Workloads", ("Workload", "Pods", "Pool now", "Would get", "Why"), "<><<~", lines, None, cells)
@@ -214,9 +214,9 @@ def _figures_by_name(estimate: Estimate) -> dict[tuple[bool, str], tuple[str, st
     return figures
 
 
-def _findings(title: str, findings: list[Finding], limit: int | None) -> Table:
+def _troubles(title: str, troubles: list[Trouble], limit: int | None) -> Table:
     headers = ("Workload", "Pods", "Why")
-    return _listing(title, headers, "<>~", findings, limit, lambda f: (f.workload, whole(f.pods), f.message))
+    return _listing(title, headers, "<>~", troubles, limit, lambda f: (f.workload, whole(f.pods), f.message))
 
 
 def _listing(

@@ -7,12 +7,12 @@ from math import floor
 from typing import NamedTuple
 
 from webhook.commands.plan.estimate import Estimate
-from webhook.commands.plan.fate import Fate
+from webhook.commands.plan.forecast import Forecast
 from webhook.commands.plan.inventory import Inventory, Template
 from webhook.commands.plan.usage import Requests, pod_limit
-from webhook.engine.labels import check_label_key
-from webhook.engine.tier import Tier
-from webhook.engine.wording import quoted
+from webhook.engine.basics.wording import quoted
+from webhook.engine.nodes.label_syntax import check_label_key
+from webhook.engine.tiers.tier import Tier
 
 
 @dataclass(frozen=True)
@@ -46,18 +46,18 @@ class Team(NamedTuple):
 
 def teams_of(inventory: Inventory, estimate: Estimate, by: GroupBy) -> list[Team]:
     """The dearest first. A tier's cost, idle room included, is shared by what each pod takes of a node."""
-    loads: defaultdict[str | None, list[tuple[Fate, int]]] = defaultdict(list)
+    loads: defaultdict[str | None, list[tuple[Forecast, int]]] = defaultdict(list)
     shares: defaultdict[str, defaultdict[str | None, float]] = defaultdict(lambda: defaultdict(float))
     costs: defaultdict[str | None, float] = defaultdict(float)
     uncosted: Counter[str | None] = Counter()
     for template, count in inventory.counts.items():
-        fate, team = estimate.fates[template], by.team_of(template, inventory)
-        loads[team].append((fate, count))
-        uncosted[team] += 0 if fate.costed else count
-        if fate.tier and fate.on_priced_nodes:
-            shares[fate.tier.name][team] += count * _share_of_node(fate, fate.tier)
-        if fate.machine and fate.machine.price is not None:
-            costs[team] += count * fate.machine.price
+        forecast, team = estimate.forecasts[template], by.team_of(template, inventory)
+        loads[team].append((forecast, count))
+        uncosted[team] += 0 if forecast.costed else count
+        if forecast.tier and forecast.on_priced_nodes:
+            shares[forecast.tier.name][team] += count * _share_of_node(forecast, forecast.tier)
+        if forecast.machine and forecast.machine.price is not None:
+            costs[team] += count * forecast.machine.price
     for tier, own in shares.items():
         rate = (estimate.tiers[tier].hourly_cost or 0) / sum(own.values())
         for team, share in own.items():
@@ -66,9 +66,9 @@ def teams_of(inventory: Inventory, estimate: Estimate, by: GroupBy) -> list[Team
     return sorted(teams, key=lambda team: (-(team.hourly_cost or 0), team.name or ""))
 
 
-def _share_of_node(fate: Fate, tier: Tier) -> float:
+def _share_of_node(forecast: Forecast, tier: Tier) -> float:
     """The largest over the resources. A pod that requests nothing still takes one of the node's places."""
-    shares = [amount / tier.room[name] for name, amount in fate.demand.size.items() if tier.room.get(name)]
+    shares = [amount / tier.room[name] for name, amount in forecast.demand.size.items() if tier.room.get(name)]
     return max([1 / (pod_limit(tier) or 1), *shares])
 
 

@@ -10,7 +10,7 @@ from rich.text import Text
 from webhook.commands.plan.report import Report
 from webhook.commands.plan.summary import headlines, verdict
 from webhook.commands.plan.tables import Table, tables
-from webhook.engine.wording import printable
+from webhook.engine.basics.wording import printable
 
 _UNBOUNDED = 10_000
 

@@ -4,19 +4,19 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from webhook.commands.plan.fate import Fate
+from webhook.commands.plan.forecast import Forecast
 from webhook.commands.plan.packing import Size, pack
 from webhook.commands.plan.progress import SILENT, Progress
-from webhook.engine.machines import MachineType, Need
 from webhook.engine.quantity import CPU, MEMORY, MIB, PODS, divide_up
-from webhook.engine.tier import Tier
+from webhook.engine.tiers.machine_types import MachineType, VmSize
+from webhook.engine.tiers.tier import Tier
 
 GPUS = "gpus"
 """Stands for all accelerators together, in totals."""
 HOURS_A_MONTH = 730
 KUBELET_MAX_PODS = 110
 
-Load = Sequence[tuple[Fate, int]]
+Load = Sequence[tuple[Forecast, int]]
 """Pods that are alike, and how many of them there are."""
 
 
@@ -30,12 +30,12 @@ class Requests:
     @classmethod
     def of(cls, load: Load) -> "Requests":
         pods = cpu = memory = gpus = 0
-        for fate, count in load:
-            size = fate.demand.size
+        for forecast, count in load:
+            size = forecast.demand.size
             pods += count
             cpu += count * size.get(CPU, 0)
             memory += count * size.get(MEMORY, 0)
-            for resource in fate.demand.accelerators:
+            for resource in forecast.demand.accelerators:
                 gpus += count * size[resource]
         return cls(pods, cpu, memory, gpus)
 
@@ -58,7 +58,7 @@ class TierUse:
 class MachineUse:
     machine: MachineType
     pods: int
-    need: Need
+    need: VmSize
 
     @property
     def requests(self) -> Requests:
@@ -100,19 +100,19 @@ def tier_use(tier: Tier, load: Load, accelerators: Iterable[str] = (), progress:
 
 
 def nodes_for(tier: Tier, load: Load, progress: Progress = SILENT) -> int:
-    requested = {resource for fate, _ in load for resource in fate.demand.size}
+    requested = {resource for forecast, _ in load for resource in forecast.demand.size}
     resources = [name for name, amount in tier.room.items() if amount and name != PODS and name in requested]
     if not resources:
         return divide_up(sum(count for _, count in load), pod_limit(tier))
     sizes: Counter[Size] = Counter()
-    for fate, count in load:
-        sizes[tuple([fate.demand.size.get(resource, 0) for resource in resources])] += count
+    for forecast, count in load:
+        sizes[tuple([forecast.demand.size.get(resource, 0) for resource in resources])] += count
     nodes = pack(sizes, tuple(tier.room[resource] for resource in resources), pod_limit(tier))
     return sum(node.copies for node in progress.track(nodes, f"Filling nodes of tier {tier.name}"))
 
 
 def by_tier(load: Load) -> dict[str, tuple[Tier, Load]]:
-    loads: dict[str, tuple[Tier, list[tuple[Fate, int]]]] = {}
+    loads: dict[str, tuple[Tier, list[tuple[Forecast, int]]]] = {}
     for entry in load:
         if tier := entry[0].tier:
             loads.setdefault(tier.name, (tier, []))[1].append(entry)
@@ -121,9 +121,9 @@ def by_tier(load: Load) -> dict[str, tuple[Tier, Load]]:
 
 def machine_uses(load: Load) -> dict[str, MachineUse]:
     uses: dict[str, MachineUse] = {}
-    for fate, count in load:
-        if machine := fate.machine:
-            use, need = uses.get(machine.name) or MachineUse(machine, 0, Need()), fate.need or Need()
-            total = use.need + Need(need.vcpus * count, need.memory_mib * count, need.gpus * count)
+    for forecast, count in load:
+        if machine := forecast.machine:
+            use, need = uses.get(machine.name) or MachineUse(machine, 0, VmSize()), forecast.need or VmSize()
+            total = use.need + VmSize(need.vcpus * count, need.memory_mib * count, need.gpus * count)
             uses[machine.name] = MachineUse(machine, use.pods + count, total)
     return dict(sorted(uses.items()))

@@ -7,11 +7,11 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from webhook.engine.policy import Policy
-from webhook.engine.taints import Taint
-from webhook.engine.tier import NAME_PLACEHOLDER, Tier
-from webhook.engine.toleration import Toleration
-from webhook.engine.wording import listed
+from webhook.engine.basics.tolerations import Toleration
+from webhook.engine.basics.wording import listed
+from webhook.engine.nodes.taints import Taint
+from webhook.engine.tiers.policy import Policy
+from webhook.engine.tiers.tier import NAME_PLACEHOLDER, Tier
 
 _REPELLING = ("NoSchedule", "NoExecute")
 

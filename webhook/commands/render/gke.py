@@ -4,7 +4,7 @@ from webhook.commands.generated import Generated
 from webhook.commands.render.gke_pools import NodePool, plan_pools, unchecked_labels
 from webhook.commands.render.hcl import Block, Expression, write
 from webhook.documents.text import InputError
-from webhook.engine.wording import listed
+from webhook.engine.basics.wording import listed
 from webhook.policy.faults import Fault, PolicyError
 from webhook.policy.load import Loaded
 

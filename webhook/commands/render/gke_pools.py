@@ -6,12 +6,12 @@ from dataclasses import dataclass, field
 
 from webhook.commands.catalog.gcp import arch_of
 from webhook.documents.yaml_reader import KeyPath
-from webhook.engine.kind import ARCH, OS, ZONE
-from webhook.engine.policy import Policy
-from webhook.engine.selectors import matches
-from webhook.engine.taints import Taint
-from webhook.engine.tier import Tier
-from webhook.engine.wording import listed, quoted
+from webhook.engine.basics.wording import listed, quoted
+from webhook.engine.nodes.node_kind import ARCH, OS, ZONE
+from webhook.engine.nodes.selectors import matches
+from webhook.engine.nodes.taints import Taint
+from webhook.engine.tiers.policy import Policy
+from webhook.engine.tiers.tier import Tier
 from webhook.policy.cloud_schema import GkePoolSection, GkeSection, GkeSystemPoolSection
 from webhook.policy.faults import Fault
 

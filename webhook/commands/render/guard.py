@@ -8,8 +8,8 @@ from typing import Any
 from webhook.commands.generated import Generated
 from webhook.commands.render.fences import Fence, Gap, find_fences, unfenced
 from webhook.documents.yaml_writer import documents
-from webhook.engine.policy import Policy
-from webhook.engine.wording import listed
+from webhook.engine.basics.wording import listed
+from webhook.engine.tiers.policy import Policy
 from webhook.policy.load import Loaded
 
 NAME = "poolfit-guard"

@@ -9,11 +9,11 @@ import msgspec
 from webhook.commands.generated import Generated
 from webhook.documents.text import InputError
 from webhook.documents.yaml_writer import documents
-from webhook.engine.affinity import confine
-from webhook.engine.policy import Policy
 from webhook.engine.quantity import CPU, MEMORY, MIB, format_amount
-from webhook.engine.skip import IGNORE
-from webhook.engine.tier import Tier
+from webhook.engine.record.affinity import confine
+from webhook.engine.steps.skip import IGNORE
+from webhook.engine.tiers.policy import Policy
+from webhook.engine.tiers.tier import Tier
 from webhook.policy.load import Loaded
 from webhook.policy.schema import WarmSection
 from webhook.policy.values import parse_amount

@@ -7,7 +7,7 @@ from xml.etree import ElementTree
 
 from webhook.commands.explain.trace import trace
 from webhook.commands.test.suite import Result, Run
-from webhook.engine.wording import listed, printable
+from webhook.engine.basics.wording import listed, printable
 
 
 def as_text(run: Run) -> str:

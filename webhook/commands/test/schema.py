@@ -5,9 +5,9 @@ from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, ConfigDict, Field, model_validator
 
-from webhook.commands.described import Described
-from webhook.engine.reason import Outcome, Reason
-from webhook.engine.wording import listed, quoted, suggestion
+from webhook.commands.described_pod import Described
+from webhook.engine.basics.reasons import Outcome, Reason
+from webhook.engine.basics.wording import listed, quoted, suggestion
 from webhook.policy.section import Section
 from webhook.policy.values import Many, OrEmpty, Text
 

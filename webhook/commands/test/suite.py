@@ -12,8 +12,8 @@ from webhook.documents.folders import DOCUMENTS, files_in
 from webhook.documents.objects import Found, read_objects
 from webhook.documents.text import InputError, name_of, read_source
 from webhook.documents.yaml_reader import Document, read_yaml
-from webhook.engine.policy import Policy
-from webhook.engine.wording import listed
+from webhook.engine.basics.wording import listed
+from webhook.engine.tiers.policy import Policy
 from webhook.policy.faults import duplicates_in, report
 from webhook.policy.load import BLANK, load_policy
 from webhook.policy.shape import check_shape

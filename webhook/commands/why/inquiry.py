@@ -6,15 +6,15 @@ from webhook.cluster.api import Api, ClusterError, Object
 from webhook.cluster.installation import Installation
 from webhook.cluster.objects import FOR_PREVIEWS, STORAGE, Objects
 from webhook.cluster.resources import LIMIT_RANGES, NODES, RUNTIME_CLASSES
-from webhook.commands.sites import Pools, Site
-from webhook.commands.submitted import schedulers_complaint
-from webhook.commands.why.afresh import Afresh, by_policy, by_webhook
+from webhook.commands.why.fresh_decision import FreshDecision, by_policy, by_webhook
 from webhook.commands.why.obstacle import Obstacle, obstacle_of
 from webhook.commands.why.subject import Subject
 from webhook.commands.workloads import Workload, Workloads
 from webhook.documents.objects import Found
-from webhook.engine.policy import Policy
-from webhook.engine.record import Record, record_of
+from webhook.engine.record.record import Record, record_of
+from webhook.engine.tiers.policy import Policy
+from webhook.fleet.location import Location, Pools
+from webhook.fleet.submitted import schedulers_complaint
 from webhook.policy.faults import PolicyError
 
 _MOST_DRY_RUNS = 20
@@ -29,7 +29,7 @@ class Account:
     node: str | None
     pool: str | None
     record: Record | None
-    afresh: Afresh | None
+    fresh: FreshDecision | None
     obstacle: Obstacle | None = None
     complaint: str | None = None
     not_started: str | None = None
@@ -37,7 +37,7 @@ class Account:
 
     @property
     def would_change(self) -> bool:
-        now, then = self.afresh, self.record if self.record and self.record.applied else Record(v=1)
+        now, then = self.fresh, self.record if self.record and self.record.applied else Record(v=1)
         if now is None or now.denied or (now.split and now.split == then.split and now.source == "webhook"):
             return False
         added = then.added
@@ -78,7 +78,7 @@ class Inquirer:
         self._objects.read(api, namespace=subject.name.namespace)
         self._snapshot = self._objects.snapshot(installation)
         self._inquiry.unseen += [each.plural for each in self._objects.unseen]
-        self._answers: dict[str, Afresh | None] = {}
+        self._answers: dict[str, FreshDecision | None] = {}
 
     def _installed_policy(self, installation: Installation) -> Policy | None:
         where = f"ConfigMap {installation.namespace}/{installation.config_map}"
@@ -100,20 +100,20 @@ class Inquirer:
         return self._inquiry
 
     def _account(self, workload: Workload) -> Account:
-        afresh, pod, manifest = self._afresh(workload), workload.given, workload.manifest
+        fresh, pod, manifest = self._fresh(workload), workload.given, workload.manifest
         if workload.kind != "Pod":
-            return Account(None, None, None, None, None, afresh)
+            return Account(None, None, None, None, None, fresh)
         nodes, record, node = self._objects[NODES], record_of(pod), pod.spec.node_name
         phase = "Terminating" if "deletionTimestamp" in manifest["metadata"] else manifest["status"].get("phase")
         if node or phase != "Pending":
-            pool = Pools(nodes, self._policy).name(Site.of(pod)) if node else None
-            return Account(workload.name, phase, node, pool, record, afresh, not_started=_not_started(manifest))
+            pool = Pools(nodes, self._policy).name(Location.of(pod)) if node else None
+            return Account(workload.name, phase, node, pool, record, fresh, not_started=_not_started(manifest))
         complaint = schedulers_complaint(manifest)
         seen = list(nodes.values()) if NODES in self._objects.known else None
         obstacle = obstacle_of(pod, workload.pod, record, complaint, seen)
-        return Account(workload.name, phase, None, None, record, afresh, obstacle, complaint)
+        return Account(workload.name, phase, None, None, record, fresh, obstacle, complaint)
 
-    def _afresh(self, workload: Workload) -> Afresh | None:
+    def _fresh(self, workload: Workload) -> FreshDecision | None:
         """The webhook sees all of the cluster, so it is asked where the user does not."""
         if not self._is_given and (self._policy is None or self._snapshot.unseen):
             pod = workload.pod
@@ -126,7 +126,7 @@ class Inquirer:
                 return answer
         return by_policy(workload, self._policy, self._snapshot, self._objects) if self._policy else None
 
-    def _ask_webhook(self, workload: Workload) -> Afresh | None:
+    def _ask_webhook(self, workload: Workload) -> FreshDecision | None:
         try:
             return by_webhook(self._api, workload)
         except ClusterError as error:

@@ -4,15 +4,15 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from webhook.engine.basics.wording import listed
 from webhook.engine.checks.labels import WrongLabel, label_at_fault
-from webhook.engine.kind import Kind
-from webhook.engine.nodes import Node
+from webhook.engine.nodes.node import Node
+from webhook.engine.nodes.node_kind import NodeKind
+from webhook.engine.nodes.selectors import NODE_NAME, AnyOf, of_pod
 from webhook.engine.pod import Pod
 from webhook.engine.quantity import format_shortfall
-from webhook.engine.record import Record
-from webhook.engine.selectors import NODE_NAME, AnyOf, of_pod
+from webhook.engine.record.record import Record
 from webhook.engine.size import pod_size
-from webhook.engine.wording import listed
 
 _ADMIN = "ask whoever runs the cluster"
 _INSUFFICIENT = re.compile(r"Insufficient ([\w./-]*\w)")
@@ -133,7 +133,9 @@ def _at_fault(wanted: Sequence[AnyOf], nodes: Sequence[Node]) -> str:
     for node in nodes:
         for key, value in (*node.labels.items(), (NODE_NAME, node.name)):
             values.setdefault(key, set()).add(value)
-    fault = label_at_fault(wanted, Kind(labels={key: frozenset(each) for key, each in values.items()}, complete=True))
+    fault = label_at_fault(
+        wanted, NodeKind(labels={key: frozenset(each) for key, each in values.items()}, complete=True)
+    )
     return f"the nodes have {WrongLabel(*fault).found}" if fault and fault[0] else "none has all of it together"
 
 

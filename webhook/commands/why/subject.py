@@ -8,11 +8,11 @@ import msgspec
 
 from webhook.cluster.api import Api, ClusterError, Object
 from webhook.cluster.resources import PODS
-from webhook.commands.owners import WorkloadName, edited_owner
 from webhook.commands.workloads import CONTROLLERS
 from webhook.documents.text import InputError
+from webhook.engine.basics.wording import quoted, suggestion
 from webhook.engine.pod import Metadata
-from webhook.engine.wording import quoted, suggestion
+from webhook.fleet.owners import WorkloadName, edited_owner
 
 _SHORT_NAMES = {"po": "Pod", "deploy": "Deployment", "sts": "StatefulSet", "ds": "DaemonSet", "rs": "ReplicaSet"}
 _KINDS = _SHORT_NAMES | {"cj": "CronJob", "rc": "ReplicationController"}

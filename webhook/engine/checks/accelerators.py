@@ -1,9 +1,9 @@
 """Few nodes have accelerators, so a tier that lists none is taken to have none."""
 
+from webhook.engine.basics.wording import quoted
+from webhook.engine.checks.demand import Demand
 from webhook.engine.checks.rejection import Rejection
-from webhook.engine.demand import Demand
-from webhook.engine.tier import Tier
-from webhook.engine.wording import quoted
+from webhook.engine.tiers.tier import Tier
 
 
 class NoAccelerator(Rejection, frozen=True):

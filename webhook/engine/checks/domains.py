@@ -2,13 +2,13 @@
 
 from collections.abc import Callable, Iterable, Sequence
 
+from webhook.engine.basics.reasons import Reason
+from webhook.engine.basics.wording import listed, quoted
+from webhook.engine.checks.demand import Domains, Tie
 from webhook.engine.checks.evidence import Unproven
 from webhook.engine.checks.rejection import Rejection
-from webhook.engine.demand import Domains, Tie
-from webhook.engine.kind import HOSTNAME, Kind
-from webhook.engine.kinds import Kinds
-from webhook.engine.reason import Reason
-from webhook.engine.wording import listed, quoted
+from webhook.engine.nodes.node_kind import HOSTNAME, NodeKind
+from webhook.engine.snapshot.grouped_nodes import GroupedNodes
 
 _UNLABELLED = frozenset(("(none)",))
 
@@ -42,7 +42,11 @@ _REJECTIONS = {Tie.AFFINITY: ApartFromPartner, Tie.CLAIM: ApartFromVolume, Tie.U
 
 
 def check_domains(
-    domains: Domains, usable: Sequence[Kind], unsteered: Callable[[], Iterable[Kind]], kinds: Kinds, by_name: bool
+    domains: Domains,
+    usable: Sequence[NodeKind],
+    unsteered: Callable[[], Iterable[NodeKind]],
+    kinds: GroupedNodes,
+    by_name: bool,
 ) -> Rejection | None:
     """`usable` are the tier's kinds that take the pod, and `unsteered` those that it could have without a tier."""
     key, rejection = domains.key, _REJECTIONS.get(domains.tie, LostDomains)
@@ -60,7 +64,7 @@ def check_domains(
     return rejection(domains, lost) if lost else None
 
 
-def values_among(kinds: Iterable[Kind], domains: Domains) -> frozenset[str]:
+def values_among(kinds: Iterable[NodeKind], domains: Domains) -> frozenset[str]:
     """An anti-affinity lets any number of pods onto the nodes without its label, so to it they are a domain too."""
     absent = _UNLABELLED if domains.tie is Tie.ANTI_AFFINITY else ()
     return frozenset[str]().union(*(kind.labels.get(domains.key, absent) for kind in kinds))

@@ -1,14 +1,14 @@
 """Where a tier has no nodes to look at, something must show that it has what the pod demands."""
 
+from webhook.engine.basics.reasons import Reason
+from webhook.engine.basics.wording import quoted
+from webhook.engine.checks.demand import Demand
 from webhook.engine.checks.rejection import Rejection
 from webhook.engine.checks.system import WINDOWS
-from webhook.engine.demand import Demand
-from webhook.engine.kind import OS, Kind
-from webhook.engine.kinds import Kinds
+from webhook.engine.nodes.node_kind import OS, NodeKind
+from webhook.engine.nodes.selectors import of_map, unmet
 from webhook.engine.quantity import is_extended
-from webhook.engine.reason import Reason
-from webhook.engine.selectors import of_map, unmet
-from webhook.engine.wording import quoted
+from webhook.engine.snapshot.grouped_nodes import GroupedNodes
 
 
 class Unproven(Rejection, frozen=True):
@@ -24,7 +24,7 @@ class Unproven(Rejection, frozen=True):
         return f"declare that in its {self.section}"
 
 
-def check_evidence(demand: Demand, kind: Kind, kinds: Kinds) -> Unproven | None:
+def check_evidence(demand: Demand, kind: NodeKind, kinds: GroupedNodes) -> Unproven | None:
     """A demand that every node of the cluster meets needs no more proof."""
     if kind.complete and not kind.elastic:
         return None

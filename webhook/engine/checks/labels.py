@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 
+from webhook.engine.basics.reasons import Reason
+from webhook.engine.basics.wording import listed
+from webhook.engine.checks.demand import Demand
 from webhook.engine.checks.rejection import Rejection
-from webhook.engine.demand import Demand
-from webhook.engine.kind import Kind
-from webhook.engine.reason import Reason
-from webhook.engine.selectors import NO_TERM, AnyOf, holds_if_absent, spelling_in, unmet
-from webhook.engine.tier import Tier
-from webhook.engine.wording import listed
+from webhook.engine.nodes.node_kind import NodeKind
+from webhook.engine.nodes.selectors import NO_TERM, AnyOf, holds_if_absent, spelling_in, unmet
+from webhook.engine.tiers.tier import Tier
 
 
 class WrongLabel(Rejection, frozen=True):
@@ -38,12 +38,12 @@ class OtherPool(Rejection, frozen=True):
         return f"is not the pool that the pod picks by {listed(sorted(self.keys))}"
 
 
-def check_labels(demand: Demand, kind: Kind) -> WrongLabel | None:
+def check_labels(demand: Demand, kind: NodeKind) -> WrongLabel | None:
     fault = label_at_fault(demand.labels, kind) if demand.labels else None
     return WrongLabel(*fault) if fault else None
 
 
-def label_at_fault(wanted: Sequence[AnyOf], kind: Kind) -> tuple[str, frozenset[str]] | None:
+def label_at_fault(wanted: Sequence[AnyOf], kind: NodeKind) -> tuple[str, frozenset[str]] | None:
     """Its key, and the values that the nodes have. What is unknown of them is taken to fit."""
     fault = unmet(wanted, kind.labels, holds_if_absent if kind.complete else lambda _: True)
     return (fault.key, kind.labels.get(spelling_in(kind.labels, fault.key), frozenset())) if fault else None

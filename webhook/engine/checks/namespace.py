@@ -1,9 +1,9 @@
 """A tier may be kept for some namespaces."""
 
+from webhook.engine.basics.wording import listed, quoted
+from webhook.engine.checks.demand import Demand
 from webhook.engine.checks.rejection import Rejection
-from webhook.engine.demand import Demand
-from webhook.engine.tier import Tier
-from webhook.engine.wording import listed, quoted
+from webhook.engine.tiers.tier import Tier
 
 
 class Forbidden(Rejection, frozen=True):

@@ -1,11 +1,11 @@
 """A tier may say which pods it never takes."""
 
+from webhook.engine.basics.reasons import Reason
+from webhook.engine.basics.wording import listed
+from webhook.engine.checks.demand import Demand
 from webhook.engine.checks.rejection import Rejection
-from webhook.engine.conditions import measures_of
-from webhook.engine.demand import Demand
-from webhook.engine.reason import Reason
-from webhook.engine.tier import Tier
-from webhook.engine.wording import listed
+from webhook.engine.tiers.conditions import measures_of
+from webhook.engine.tiers.tier import Tier
 
 
 class Never(Rejection, frozen=True):

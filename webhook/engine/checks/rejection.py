@@ -4,7 +4,7 @@ from typing import ClassVar
 
 from msgspec import Struct
 
-from webhook.engine.reason import Reason
+from webhook.engine.basics.reasons import Reason
 
 
 class Rejection(Struct, frozen=True, gc=False):

@@ -2,13 +2,13 @@
 
 from msgspec import Struct
 
+from webhook.engine.basics.reasons import Reason
+from webhook.engine.basics.wording import listed
+from webhook.engine.checks.demand import Demand
 from webhook.engine.checks.rejection import Rejection
-from webhook.engine.demand import Demand
-from webhook.engine.kind import Kind
-from webhook.engine.need import VM
+from webhook.engine.nodes.node_kind import NodeKind
+from webhook.engine.peerpods.vm_size import VM
 from webhook.engine.quantity import format_shortfall
-from webhook.engine.reason import Reason
-from webhook.engine.wording import listed
 
 
 class Shortfall(Struct, frozen=True, gc=False):
@@ -34,7 +34,7 @@ class TooSmall(Rejection, frozen=True):
         return "if it can have larger nodes, declare their allocatable, or elastic: true"
 
 
-def check_room(demand: Demand, kind: Kind) -> TooSmall | None:
+def check_room(demand: Demand, kind: NodeKind) -> TooSmall | None:
     if kind.complete and kind.elastic:
         return None
     room, unlisted = kind.room, 0 if kind.complete else None

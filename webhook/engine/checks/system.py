@@ -1,11 +1,11 @@
 """A pod runs on one operating system. The scheduler does not see to that: it would bind the pod, which then fails."""
 
+from webhook.engine.basics.reasons import Reason
+from webhook.engine.basics.wording import listed
+from webhook.engine.checks.demand import Demand
 from webhook.engine.checks.rejection import Rejection
-from webhook.engine.demand import Demand
-from webhook.engine.kind import OS, Kind
-from webhook.engine.reason import Reason
-from webhook.engine.selectors import spelling_in
-from webhook.engine.wording import listed
+from webhook.engine.nodes.node_kind import OS, NodeKind
+from webhook.engine.nodes.selectors import spelling_in
 
 WINDOWS = "windows"
 _WINDOWS_BUILD = "node.kubernetes.io/windows-build"
@@ -21,7 +21,7 @@ class WrongSystem(Rejection, frozen=True):
         return f"runs {listed(sorted(self.systems))}, and the pod is for {listed([self.wanted])}"
 
 
-def check_system(demand: Demand, kind: Kind, by_name: bool) -> WrongSystem | None:
+def check_system(demand: Demand, kind: NodeKind, by_name: bool) -> WrongSystem | None:
     systems = kind.labels.get(OS) or kind.labels.get(spelling_in(kind.labels, OS))
     if not systems:
         return None

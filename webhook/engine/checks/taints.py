@@ -1,10 +1,10 @@
 """The pod and its tier together must tolerate a node's lasting taints."""
 
+from webhook.engine.basics.reasons import Reason
+from webhook.engine.checks.demand import Demand
 from webhook.engine.checks.rejection import Rejection
-from webhook.engine.demand import Demand
-from webhook.engine.kind import Kind
-from webhook.engine.reason import Reason
-from webhook.engine.taints import Taint
+from webhook.engine.nodes.node_kind import NodeKind
+from webhook.engine.nodes.taints import Taint
 
 
 class Untolerated(Rejection, frozen=True):
@@ -19,7 +19,7 @@ class Untolerated(Rejection, frozen=True):
         return "declare a toleration for it in the tier"
 
 
-def check_taints(demand: Demand, kind: Kind) -> Untolerated | None:
+def check_taints(demand: Demand, kind: NodeKind) -> Untolerated | None:
     for taint in kind.taints:
         if not taint.is_tolerated_by(demand.spec.tolerations or ()):
             return Untolerated(taint)

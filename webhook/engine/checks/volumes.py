@@ -1,10 +1,10 @@
 """A node must be where the pod's volumes can attach."""
 
+from webhook.engine.basics.reasons import Reason
+from webhook.engine.basics.wording import quoted
+from webhook.engine.checks.demand import Demand
 from webhook.engine.checks.labels import WrongLabel, label_at_fault
-from webhook.engine.demand import Demand
-from webhook.engine.kind import Kind
-from webhook.engine.reason import Reason
-from webhook.engine.wording import quoted
+from webhook.engine.nodes.node_kind import NodeKind
 
 
 class OutOfReach(WrongLabel, frozen=True):
@@ -17,7 +17,7 @@ class OutOfReach(WrongLabel, frozen=True):
         return f"has {self.found}, where the volume of claim {quoted(self.claim)} cannot attach"
 
 
-def check_volumes(demand: Demand, kind: Kind) -> OutOfReach | None:
+def check_volumes(demand: Demand, kind: NodeKind) -> OutOfReach | None:
     pinned = [reach for reach in demand.volumes if reach.nodes]
     # One node must suit the pod and all of its volumes.
     fault = pinned and label_at_fault([*demand.labels, *(each for reach in pinned for each in reach.nodes)], kind)

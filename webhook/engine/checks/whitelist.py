@@ -6,12 +6,12 @@ from functools import lru_cache
 import msgspec
 from msgspec.structs import replace
 
+from webhook.engine.basics.reasons import Reason
+from webhook.engine.basics.tolerations import Toleration
+from webhook.engine.checks.demand import Demand
 from webhook.engine.checks.rejection import Rejection
-from webhook.engine.demand import Demand
 from webhook.engine.pod import Namespace
-from webhook.engine.reason import Reason
-from webhook.engine.tier import Tier
-from webhook.engine.toleration import Toleration
+from webhook.engine.tiers.tier import Tier
 
 WHITELIST = "scheduler.alpha.kubernetes.io/tolerationsWhitelist"
 

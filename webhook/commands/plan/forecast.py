@@ -1,0 +1,105 @@
+"""What a policy does to one pod, cut down to what a plan needs, since it holds one for each kind of pod."""
+
+from functools import lru_cache
+from typing import NamedTuple
+
+from msgspec import Struct
+
+from webhook.commands.plan.inventory import Template
+from webhook.engine.basics.reasons import Outcome, Reason
+from webhook.engine.checks.demand import Demand
+from webhook.engine.decide import decide
+from webhook.engine.pod import Namespace
+from webhook.engine.snapshot.snapshot import Snapshot
+from webhook.engine.steps.measure import demand_of
+from webhook.engine.tiers.machine_types import MachineType, VmSize
+from webhook.engine.tiers.policy import Policy
+from webhook.engine.tiers.tier import Tier
+from webhook.fleet.location import brief, spelled
+
+# In brackets, which no tier's name can have.
+UNPLACEABLE = "(unplaceable)"
+NOT_STEERED = "(not steered)"
+
+
+class Destination(NamedTuple):
+    tier: str | None
+    machine_type: str | None
+    unplaced: bool
+    selector: str
+    """That of the tier, which is a move too when it changes."""
+
+    def __str__(self) -> str:
+        if self.unplaced:
+            return UNPLACEABLE
+        return " + ".join(filter(None, (self.tier, self.machine_type))) or NOT_STEERED
+
+    @property
+    def with_selector(self) -> str:
+        return f"{self} ({brief(self.selector)})" if self.selector and not self.unplaced else str(self)
+
+
+class Forecast(Struct, frozen=True, gc=False):
+    demand: Demand
+    outcome: Outcome
+    reason: Reason
+    message: str
+    """Why it is unplaceable, or else its warnings, if any."""
+    why: str
+    """Empty unless it was asked for, since it differs for each size of pod."""
+    tier: Tier | None = None
+    machine: MachineType | None = None
+    need: VmSize | None = None
+    overflow: tuple[Tier, ...] = ()
+    follows: tuple[Tier, ...] = ()
+
+    @property
+    def unplaced(self) -> bool:
+        return self.outcome in (Outcome.UNPLACEABLE, Outcome.DENIED)
+
+    @property
+    def explanation(self) -> str:
+        if self.message in self.why:
+            return self.why
+        return self.message if self.why in self.message else f"{self.why}; {self.message}"
+
+    @property
+    def destination(self) -> Destination:
+        return _destination(self.tier, self.machine.name if self.machine else None, self.unplaced)
+
+    @property
+    def on_known_nodes(self) -> bool:
+        return self.tier is not None and bool(self.tier.room)
+
+    @property
+    def on_priced_nodes(self) -> bool:
+        return self.tier is not None and bool(self.tier.room) and self.tier.price is not None
+
+    @property
+    def on_priced_machine(self) -> bool:
+        return self.machine is not None and self.machine.price is not None
+
+    @property
+    def costed(self) -> bool:
+        """For a peer pod the VM is what counts: its worker node runs only a shim."""
+        return self.on_priced_machine if self.machine else self.on_priced_nodes
+
+
+@lru_cache(maxsize=4096)
+def _destination(tier: Tier | None, machine_type: str | None, unplaced: bool) -> Destination:
+    return Destination(tier.name if tier else None, machine_type, unplaced, spelled(tier.selects) if tier else "")
+
+
+def forecast_of(
+    template: Template, namespace: Namespace, policy: Policy, snapshot: Snapshot, explained: bool
+) -> Forecast:
+    pod = template.pod
+    decision = decide(pod, namespace, policy, snapshot, slot=template.slot, changes=False)
+    demand = decision.demand or demand_of(pod, namespace, policy, snapshot)
+    outcome, reason, why = decision.outcome, decision.reason, decision.message if explained else ""
+    if decision.unplaceable:
+        return Forecast(demand, outcome, reason, decision.message, why)
+    choice, placement = decision.machine, decision.placement
+    machine, need = (choice.machine, choice.need) if choice else (None, None)
+    others = (placement.overflow, placement.follows) if placement else ((), ())
+    return Forecast(demand, outcome, reason, "; ".join(decision.warnings), why, decision.tier, machine, need, *others)

@@ -1,0 +1,147 @@
+"""An inquiry, for a person and for a program."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import msgspec
+from rich.text import Text
+
+from webhook.commands.explain.steps import describe
+from webhook.commands.explain.trace import labelled
+from webhook.commands.why.fresh_decision import FreshDecision
+from webhook.commands.why.inquiry import Account, Inquiry
+from webhook.engine.basics.wording import counted, listed, printable
+from webhook.engine.record.record import Record
+from webhook.fleet.location import NO_POOL, UNKNOWN_POOL
+
+
+def as_text(inquiry: Inquiry) -> Iterator[Text]:
+    """Pods of which the same is to be said are told together, those that wait first."""
+    subject = inquiry.subject
+    alike: dict[tuple[tuple[str, str], ...], list[Account]] = {}
+    for account in sorted(inquiry.accounts, key=lambda account: not account.obstacle):
+        alike.setdefault((("phase", account.phase or ""), *_lines(account)), []).append(account)
+    if subject.name.kind != "Pod":
+        yield Text(printable(f"{subject.name}: {counted(len(subject.pods), 'pod')}"), "bold")
+        if subject.failure:
+            yield labelled("cause", f"it cannot create pods: {subject.failure}")
+    for (_, *lines), accounts in alike.items():
+        first, nodes = accounts[0], sorted({account.node for account in accounts if account.node})
+        if first.name:
+            names = listed([account.name or "" for account in accounts], 3)
+            title = f"Pod {subject.name.namespace}/{names}" if len(accounts) == 1 else f"{len(accounts)} pods, {names}"
+            state = f"{first.phase}, on node {listed(nodes, 3)}" if nodes else f"{first.phase}, with no node"
+            yield Text.assemble(
+                (printable(title), "bold"), ": ", (state, "bold red" if first.obstacle else "bold green")
+            )
+        yield from (labelled(*line) for line in lines)
+    if inquiry.unseen:
+        yield Text(f"Not seen, for lack of the right to read them: {listed(inquiry.unseen, 20)}.", "yellow")
+    yield from (Text(printable(note), "yellow") for note in inquiry.notes)
+
+
+def _lines(account: Account) -> Iterator[tuple[str, str]]:
+    if account.pool not in (None, NO_POOL, UNKNOWN_POOL):
+        yield "pool", account.pool or ""
+    if account.record:
+        yield from _record(account.record)
+    elif account.name:
+        yield "decided", "nothing: no tier was named for it, it was skipped, or poolfit was not asked"
+    yield "now", _fresh(account)
+    if account.not_started:
+        yield "cause", f"not placement: it has a node, where it waits with {account.not_started}"
+    if account.complaint:
+        yield "scheduler", account.complaint
+    if account.obstacle:
+        yield "cause", account.obstacle.cause
+        yield "remedy", _remedy(account) or ""
+
+
+def _destination(told: Record | FreshDecision) -> str:
+    tier = told.tier and f"tier {told.tier}" + (f" of split {told.split}" if told.split else "")
+    return " and ".join(filter(None, (tier, told.machine_type and f"machine type {told.machine_type}"))) or "no tier"
+
+
+def _record(record: Record) -> Iterator[tuple[str, str]]:
+    mode = "" if record.applied else ", in audit mode and so to no effect"
+    message = re.sub(r"the pod has slot \d+, so ", "", record.message)  # So that a split's pods are told together.
+    yield "decided", f"{_destination(record)}{mode}: {message or record.reason}"
+    if record.added and (added := describe(record.added)):
+        yield "added", added
+    if record.overflow:
+        opened = f"; opened to it so far: {listed(record.opened)}" if record.opened else ""
+        yield "overflow", f"it may also run on tier {listed(record.overflow)}{opened}"
+    if record.unseen:
+        yield "warning", f"poolfit decided without seeing {listed(record.unseen)}"
+
+
+def _fresh(account: Account) -> str:
+    now = account.fresh
+    if now is None:
+        return "unknown; give the policy with --policy"
+    if now.denied:
+        return f"it would be denied: {now.message}"
+    if (
+        account.record
+        and not account.would_change
+        and (now.split or now.tier) == (account.record.split or account.record.tier)
+    ):
+        return "the same"
+    mode = ", in audit mode and so to no effect" if now.audit else ""
+    added = f" ({describe(now.added)})" if account.record and account.record.tier == now.tier and now.added else ""
+    return f"{_destination(now)}{added}{mode}: {now.message}"
+
+
+def _remedy(account: Account) -> str | None:
+    obstacle, record = account.obstacle, account.record
+    if obstacle is None or obstacle.code in ("gated", "untried", "claim", "own-labels"):
+        return obstacle and obstacle.remedy
+    if account.fresh and account.would_change:
+        return (
+            f"re-create the pod, as a controller does when it is deleted: it would get {_destination(account.fresh)}"
+            f"{' as that is now' if record and record.tier == account.fresh.tier else ''}"
+        )
+    if record and obstacle.code in ("full", "no-node", "no-open-node") and record.overflow:
+        if closed := [name for name in record.overflow if name not in record.opened]:
+            return f"if tier {closed[0]} opens after a wait, `poolfit controller` does that; else add nodes"
+        return "every overflow tier is open to it already, so more nodes are needed"
+    return obstacle.remedy
+
+
+def as_json(inquiry: Inquiry) -> dict[str, Any]:
+    return {
+        **inquiry.subject.name._asdict(),
+        "failure": inquiry.subject.failure,
+        "pods": [_account(account) for account in inquiry.accounts],
+        "unseen": inquiry.unseen,
+        "notes": inquiry.notes,
+    }
+
+
+def _account(account: Account) -> dict[str, Any]:
+    now, obstacle = account.fresh, account.obstacle
+    return {
+        "name": account.name,
+        "phase": account.phase,
+        "node": account.node,
+        "pool": account.pool,
+        "record": msgspec.to_builtins(account.record),
+        "now": now
+        and {
+            "tier": now.tier,
+            "machineType": now.machine_type,
+            "allowed": not now.denied,
+            "mode": "audit" if now.audit else "enforce",
+            "message": now.message,
+            "source": now.source,
+            "differs": account.would_change,
+        },
+        "obstacle": obstacle
+        and {
+            "code": obstacle.code,
+            "cause": obstacle.cause,
+            "remedy": _remedy(account),
+            "scheduler": account.complaint,
+        },
+    }

@@ -1,0 +1,148 @@
+"""What a decision adds to the pod: only what is missing, so that nothing of anyone else's is overwritten."""
+
+from msgspec.structs import replace
+
+from webhook.engine.basics.reasons import Outcome
+from webhook.engine.basics.tolerations import Toleration
+from webhook.engine.basics.wording import listed, shorten
+from webhook.engine.checks.demand import Demand
+from webhook.engine.checks.whitelist import allowed_form
+from webhook.engine.decision import Decision
+from webhook.engine.peerpods.choose_machine import MACHINE_TYPE
+from webhook.engine.pod import Pod, PodSpec
+from webhook.engine.record.affinity import UNCONFINED, confine
+from webhook.engine.record.record import NOTHING, RECORD, Additions, Record
+from webhook.engine.record.undo import undoable
+from webhook.engine.steps.judge_tier import is_own_choice
+from webhook.engine.tiers.policy import Policy
+from webhook.engine.tiers.slots import DELETION_COST, MOST_SLOTS
+from webhook.engine.tiers.tier import Tier
+
+_ANNOTATION_LIMIT = 256 * 1024  # The API server's, on all keys and values of an object together.
+_MESSAGE_LIMIT = 600
+_COST_BYTES = len(f"{DELETION_COST}-{MOST_SLOTS}")
+_LEAST_ROOM = 1024  # With less, a second pass could find room for a shorter record where the first found none.
+
+
+def with_change(decision: Decision, pod: Pod, undone: Additions, left: Additions, policy: Policy) -> Decision:
+    """`pod` is already without what is `undone`.
+
+    What is `left` of an earlier pass is for a tier that the policy no longer has. The record must go on telling of it.
+    """
+    follows = decision.placement.follows if decision.placement else ()
+    if decision.outcome in (Outcome.UNSTEERED, Outcome.SKIPPED) and not (
+        decision.warnings or follows or decision.division
+    ):
+        return replace(decision, undone=undone, record=pod.annotations[RECORD] if left.narrows else None)
+
+    added, warnings = NOTHING if decision.audit else _additions(pod, decision), decision.warnings
+    room = _ANNOTATION_LIMIT - _annotation_bytes(pod)
+    if machine_type := added.machine_type:
+        needed = len(MACHINE_TYPE) + len(machine_type)
+        if needed > room:
+            added = replace(added, machine_type=None)
+            warnings += (f"the pod's annotations are too large to add machine_type {machine_type}",)
+        else:
+            room -= needed
+    text: str | None = _record(decision, warnings, _to_record(left, added, decision.tier, pod, policy), policy).encode()
+    if text and max(len(RECORD) + len(text.encode()), _LEAST_ROOM) > room - (_COST_BYTES if added.deletion_cost else 0):
+        added = replace(added, deletion_cost=None)
+        text, warnings = None, (*warnings, "the pod's annotations are too large to add the record of this decision")
+    return replace(decision, undone=undone, added=added, record=text, warnings=warnings)
+
+
+def _to_record(left: Additions, added: Additions, tier: Tier | None, pod: Pod, policy: Policy) -> Additions:
+    """What this pass had to leave must not be recorded so that the next takes it back, as under a renamed tier."""
+    if left.narrows:
+        left -= undoable(pod, Record(v=1, tier=tier.name if tier else None, added=left), policy)
+        # A record has room for one affinity.
+        left = replace(left, node_affinity=UNCONFINED) if added.node_affinity else left
+    return left + added if left.narrows else added
+
+
+def _additions(pod: Pod, decision: Decision) -> Additions:
+    machine_type = None if pod.annotations.get(MACHINE_TYPE) else decision.machine_type
+    tier, placement, demand = decision.tier, decision.placement, decision.demand
+    if placement is None or demand is None:
+        return Additions(machine_type=machine_type)
+    selector, tolerations = (tier.node_selector, tier.tolerations) if tier else ({}, ())
+    affinity, tolerated = UNCONFINED, placement.follows
+    honouring: tuple[int, ...] = ()
+    if tier and (placement.overflow or len(selector) < len(tier.selects)) and not is_own_choice(demand, tier):
+        selector, affinity = confine([tier, *placement.overflow])
+        if waits(pod.spec, tier):
+            honouring = tuple(_counting_closed_pools(pod.spec)) if placement.overflow else ()
+        else:
+            tolerated = placement.overflow
+    if tolerated:
+        tolerations = tuple(dict.fromkeys([*tolerations, *(each for other in tolerated for each in other.tolerations)]))
+    if own := pod.spec.node_selector:
+        selector = {key: value for key, value in selector.items() if key not in own}
+    slot = cost = None
+    if (division := placement.division) and division.owner and division.slot is not None:
+        slot = str(division.slot)
+        # A ReplicaSet removes the cheapest pods first, which leaves the lowest slots. A cost is a 32-bit number.
+        if division.split.keep_on_scale_down and DELETION_COST not in pod.annotations and division.slot < MOST_SLOTS:
+            cost = str(-division.slot)
+    return Additions(selector, missing_tolerations(tolerations, demand), machine_type, affinity, honouring, slot, cost)
+
+
+def missing_tolerations(wanted: tuple[Toleration, ...], demand: Demand) -> tuple[Toleration, ...]:
+    missing = [each for each in wanted if not each.is_covered_by(demand.spec.tolerations or ())]
+    if demand.whitelist:
+        missing = [allowed for each in missing if (allowed := allowed_form(each, demand.whitelist))]
+    return tuple(missing)
+
+
+def waits(spec: PodSpec, tier: Tier) -> bool:
+    """Whether the overflow tiers open only later. They cannot for a spread that insists on counting them at once."""
+    return tier.overflow_after > 0 and "Ignore" not in _counting_closed_pools(spec).values()
+
+
+def _counting_closed_pools(spec: PodSpec) -> dict[int, str | None]:
+    """The spreads to which a pool that the pod may not enter yet is an empty domain, with their nodeTaintsPolicy."""
+    return {
+        index: each.node_taints_policy
+        for index, each in enumerate(spec.topology_spread_constraints or ())
+        if each.is_required and each.node_taints_policy != "Honor" and each.node_affinity_policy != "Ignore"
+    }
+
+
+def _record(decision: Decision, warnings: tuple[str, ...], added: Additions, policy: Policy) -> Record:
+    # Warnings reach the controller that creates the pod, where nobody reads them, so the record repeats them.
+    message = decision.message
+    for warning in warnings:
+        if warning not in message:
+            message += f"; {warning}"
+    if decision.placement and (follows := decision.placement.follows):
+        message += (
+            f"; it tolerates tier {listed([tier.name for tier in follows])}, where the pod that it must join may be"
+        )
+    division = decision.division
+    return Record(
+        v=1,
+        tier=decision.tier.name if decision.tier else None,
+        machine_type=decision.machine_type,
+        reason=decision.reason,
+        message=shorten(message, _MESSAGE_LIMIT),
+        policy=policy.digest,
+        applied=not decision.audit,
+        added=added or None,
+        need=(decision.machine.need or None) if decision.machine else None,
+        moved=decision.machine.moved if decision.machine else None,
+        unseen=decision.unseen,
+        overflow=decision.overflow,
+        split=division.split.name if division else None,
+        slot=division.slot if division else None,
+        owner=(division.owner or None) if division else None,
+        gated=bool(decision.overflow and decision.demand and decision.demand.spec.scheduling_gates),
+        overruled=decision.overruled,
+    )
+
+
+def _annotation_bytes(pod: Pod) -> int:
+    """Without the record, which is about to be replaced."""
+    annotations = pod.annotations
+    if RECORD in annotations:
+        annotations = {key: value for key, value in annotations.items() if key != RECORD}
+    return len(("".join(annotations) + "".join(annotations.values())).encode(errors="surrogatepass"))

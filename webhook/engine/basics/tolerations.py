@@ -1,0 +1,56 @@
+"""Tolerations, and when one makes another needless."""
+
+from collections.abc import Iterable
+from typing import Annotated
+
+from msgspec import Meta, Struct
+
+from webhook.engine.basics.wording import printable
+
+
+class Toleration(Struct, frozen=True, omit_defaults=True, rename="camel"):
+    key: str = ""
+    operator: str = ""
+    value: str = ""
+    effect: str = ""
+    toleration_seconds: Annotated[int, Meta(ge=-(2**63), le=2**63 - 1)] | None = None
+
+    def tolerates(self, key: str, value: str, effect: str) -> bool:
+        """Whether a pod with this toleration may be scheduled on a node with that taint."""
+        if self.effect and self.effect != effect:
+            return False
+        if self.operator == "Exists":
+            return self.key in ("", key)
+        return self.operator in ("", "Equal") and self.key == key and self.value == value
+
+    def covers(self, other: "Toleration") -> bool:
+        """Whether this tolerates every taint that the other does, for at least as long."""
+        if not self.tolerates(other.key, other.value, other.effect):
+            return False
+        if other.operator == "Exists" and self.operator != "Exists":
+            return False
+        if self.toleration_seconds is None:
+            return True
+        return other.toleration_seconds is not None and self.toleration_seconds >= other.toleration_seconds
+
+    def cuts_short(self, other: "Toleration") -> bool:
+        """Whether this, standing first, would have a pod evicted earlier from a node that the other is for."""
+        if self.toleration_seconds is None or other.effect not in ("", "NoExecute") or self.key not in ("", other.key):
+            return False
+        shorter = other.toleration_seconds is None or self.toleration_seconds < other.toleration_seconds
+        return shorter and ("Exists" in (self.operator, other.operator) or self.value == other.value)
+
+    def is_covered_by(self, others: Iterable["Toleration"]) -> bool:
+        """Of the tolerations that match a NoExecute taint, the first decides how long the pod may stay."""
+        for other in others:
+            if other.key in ("", self.key):
+                if other.covers(self):
+                    return True
+                if other.cuts_short(self):
+                    return False
+        return False
+
+    def __str__(self) -> str:
+        taint = self.key or "*" if self.operator == "Exists" else f"{self.key}={self.value}"
+        limit = "" if self.toleration_seconds is None else f" for {self.toleration_seconds}s"
+        return printable(f"{taint}:{self.effect}{limit}" if self.effect else taint)

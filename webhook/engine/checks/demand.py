@@ -1,0 +1,79 @@
+"""All that the checks know of a pod."""
+
+from collections.abc import Collection, Mapping, Sequence
+from enum import StrEnum
+
+from msgspec import Struct
+
+from webhook.engine.basics.tolerations import Toleration
+from webhook.engine.nodes.selectors import AnyOf
+from webhook.engine.nodes.storage import Reach
+from webhook.engine.pod import PodSpec
+from webhook.engine.quantity import Resources
+from webhook.engine.tiers.conditions import Facts
+
+Picks = Sequence[Mapping[str, set[str]]]
+"""Alternative sets of nodes, each as the values that some labels must have."""
+
+
+class Tie(StrEnum):
+    """Why a pod depends on all domains of a key. The value ends the sentence "the tier lacks a domain, which ..."."""
+
+    AFFINITY = "the pod's required pod affinity may need"
+    ANTI_AFFINITY = "the pod's required anti-affinity may need"
+    SPREAD = "the pod's topology spread may need"
+    CLAIM = "is where the volume of claim {claim} may be made"
+    UNKNOWN_CLAIM = "may hold the volume of claim {claim}, of which too little is known"
+
+
+class Domains(Struct, frozen=True, gc=False):
+    key: str
+    tie: Tie
+    claim: str = ""
+    honours_taints: bool = False
+
+
+class Demand(Struct, frozen=True, gc=False):
+    spec: PodSpec
+    namespace: str
+    size: Resources
+    accelerators: tuple[str, ...]
+    labels: Sequence[AnyOf] = ()
+    """What the pod's own nodeSelector and required affinity ask of a node."""
+    picked: Picks = ()
+    """The nodes that the pod names itself, unless by a tier's whole selector."""
+    pool_labels: tuple[frozenset[str], ...] = ()
+    """For each alternative of those, the labels in it that tell one pool from another."""
+    volumes: Sequence[Reach] = ()
+    domains: tuple[Domains, ...] = ()
+    whitelist: Sequence[Toleration] = ()
+    """The tolerations that its namespace allows; empty for all."""
+    peer: bool = False
+    facts: Facts = {}
+
+
+def picks(wanted: Sequence[AnyOf], keys: Collection[str]) -> Picks:
+    """The alternative sets of nodes that a pod names through these keys; empty if it is content with others."""
+    alternatives: list[dict[str, set[str]]] = [{}]
+    for any_of in wanted:
+        earlier, alternatives = alternatives, []
+        for picked, expressions in ((dict(each), expressions) for each in earlier for expressions in any_of):
+            for expression in expressions:
+                if expression.operator == "In" and expression.key in keys:
+                    values = set(expression.values or ())
+                    picked[expression.key] = values & picked.get(expression.key, values)
+            alternatives.append(picked)
+    return alternatives if all(alternatives) else []
+
+
+def chosen_by(picked: Picks) -> dict[str, set[str]]:
+    """What is as good as a nodeSelector: the keys that every alternative limits, with the values that they leave."""
+    return {
+        key: set[str]().union(*(each[key] for each in picked))
+        for key in picked[0]
+        if all(key in each for each in picked)
+    }
+
+
+def as_chosen(selector: Mapping[str, str] | None) -> dict[str, set[str]]:
+    return {key: {value} for key, value in (selector or {}).items()}

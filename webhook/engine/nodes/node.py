@@ -1,0 +1,52 @@
+"""A node as the scheduler sees it."""
+
+from collections.abc import Iterable, Mapping, Sequence
+
+from msgspec import Struct
+
+from webhook.engine.basics.tolerations import Toleration
+from webhook.engine.basics.wording import listed, quoted
+from webhook.engine.nodes.label_syntax import check_label_key, check_label_value
+from webhook.engine.nodes.selectors import NODE_NAME, AnyOf, matches
+from webhook.engine.nodes.taints import Taint
+from webhook.engine.quantity import Resources
+
+_EFFECTS = ("NoSchedule", "PreferNoSchedule", "NoExecute")
+
+
+class Node(Struct, frozen=True):
+    name: str
+    labels: Mapping[str, str] = {}
+    taints: tuple[Taint, ...] = ()
+    allocatable: Resources = {}
+
+    @property
+    def lasting_taints(self) -> tuple[Taint, ...]:
+        return tuple(taint for taint in self.taints if not taint.is_transient)
+
+    def untolerated(self, tolerations: Iterable[Toleration]) -> list[Taint]:
+        """The lasting taints that keep a pod with these tolerations away."""
+        tolerations = tuple(tolerations)
+        return [taint for taint in self.lasting_taints if taint.repels and not taint.is_tolerated_by(tolerations)]
+
+    def check(self) -> None:
+        """A file may hold what an API server would have refused, and a policy made from it would not load."""
+        if not self.name:
+            raise ValueError("it has no name")
+        for key, value in (*self.labels.items(), *((taint.key, taint.value) for taint in self.taints)):
+            check_label_key(key)
+            check_label_value(value)
+        for taint in self.taints:
+            if taint.effect not in _EFFECTS:
+                raise ValueError(f"the taint {taint.key} has the effect {quoted(taint.effect)}, not {listed(_EFFECTS)}")
+        for resource in self.allocatable:
+            check_label_key(resource)
+
+    def matches(self, wanted: Sequence[AnyOf]) -> bool:
+        return matches(wanted, {**self.labels, NODE_NAME: self.name})
+
+
+def is_made_to_measure(labels: Mapping[str, str]) -> bool:
+    """Karpenter, GKE's compute classes and its auto-provisioning start a larger node when a pod needs one."""
+    auto_provisioned = labels.get("cloud.google.com/gke-nodepool", "").startswith("nap-")
+    return auto_provisioned or "karpenter.sh/nodepool" in labels or "cloud.google.com/compute-class" in labels

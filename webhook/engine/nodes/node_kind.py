@@ -1,0 +1,26 @@
+"""A kind of node: labels, taints and room that occur together."""
+
+from msgspec import Struct
+
+from webhook.engine.nodes.selectors import Labels
+from webhook.engine.nodes.taints import Taint
+from webhook.engine.quantity import Resources
+
+HOSTNAME = "kubernetes.io/hostname"
+ZONE = "topology.kubernetes.io/zone"
+OS = "kubernetes.io/os"
+ARCH = "kubernetes.io/arch"
+
+
+class NodeKind(Struct, frozen=True, eq=False, kw_only=True):
+    labels: Labels = {}
+    room: Resources = {}
+    """Of one node."""
+    taints: tuple[Taint, ...] = ()
+    """The lasting ones that the pod itself must tolerate."""
+    elastic: bool = False
+    """Whether nodes are made to measure, so that those of today are no limit on size."""
+    complete: bool = False
+    """Whether a label or a resource that is not listed is absent, rather than unknown."""
+    exists: bool = False
+    """Whether the cluster has such a node now."""

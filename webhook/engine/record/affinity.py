@@ -1,0 +1,110 @@
+"""The node affinity that keeps a pod on several pools: how it is written, joined to the pod's own, and taken back."""
+
+from collections.abc import Sequence
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from webhook.engine.pod import Affinity, Expression, NodeAffinity, PodSpec, Preference, Term, Terms
+from webhook.engine.tiers.tier import Selects, Tier
+
+WEIGHT = 100
+
+
+class Confinement(Struct, frozen=True, omit_defaults=True):
+    """What is added to a pod's node affinity."""
+
+    required: list[list[Expression]] = []
+    """Alternatives. Each is joined to each of the pod's own terms."""
+    preferred: list[Expression] = []
+
+    def __bool__(self) -> bool:
+        return bool(self.required or self.preferred)
+
+
+UNCONFINED = Confinement()
+
+
+def confine(tiers: Sequence[Tier]) -> tuple[dict[str, str], Confinement]:
+    """The nodeSelector and the affinity for the nodes of any of these tiers, the first of which is preferred."""
+    terms: list[Selects] = []
+    for tier in tiers:
+        # One term wherever that is exact, since autoscalers look at only one of several.
+        for index, term in enumerate(terms):
+            if term.keys() == tier.selects.keys() and sum(term[key] != tier.selects[key] for key in term) <= 1:
+                terms[index] = {key: tuple(dict.fromkeys(values + tier.selects[key])) for key, values in term.items()}
+                break
+        else:
+            terms.append(tier.selects)
+    shared = {k: v[0] for k, v in terms[0].items() if len(v) == 1 and all(term.get(k) == v for term in terms)}
+    required = [expressions_of(term, shared) for term in terms]
+    preferred = expressions_of(tiers[0].selects, shared) if len(tiers) > 1 else []
+    return shared, Confinement(required if all(required) else [], preferred)
+
+
+def expressions_of(selects: Selects, but_for: Sequence[str] | dict[str, str] = ()) -> list[Expression]:
+    return [Expression(key, "In", list(values)) for key, values in selects.items() if key not in but_for]
+
+
+class Positions(Struct, frozen=True):
+    """Where a confinement stands in a pod, by index."""
+
+    terms: list[int] = []
+    """Those that are there only because of it."""
+    expressions: dict[int, list[int]] = {}
+    """Its expressions in the other terms."""
+    preference: int | None = None
+
+
+def find(spec: PodSpec, ours: Confinement) -> Positions:
+    terms, expressions = [], {}
+    own: list[Term] = []
+    for index, term in enumerate(spec.required_terms):
+        theirs = term.match_expressions or []
+        if positions := max((_positions(theirs, each) for each in ours.required), default=None, key=_nearest_the_end):
+            rest = Term([each for at, each in enumerate(theirs) if at not in positions], term.match_fields)
+            # With several alternatives, each of the pod's own terms was copied for each of them.
+            if not (rest.match_expressions or rest.match_fields) or (len(ours.required) > 1 and rest in own[-64:]):
+                terms.append(index)
+            else:
+                expressions[index] = positions
+                own.append(rest)
+    preference = Preference(WEIGHT, Term(ours.preferred))
+    matching = [index for index, each in enumerate(spec.preferred_terms) if ours.preferred and each == preference]
+    return Positions(terms, expressions, matching[-1] if matching else None)
+
+
+def present(spec: PodSpec, claimed: Confinement) -> Confinement:
+    """As much of it as the pod has."""
+    found = find(spec, claimed)
+    required = claimed.required if found.terms or found.expressions else []
+    return Confinement(required, claimed.preferred if found.preference is not None else [])
+
+
+def released(spec: PodSpec, ours: Confinement) -> PodSpec:
+    """The spec without it, exactly as the patch leaves it."""
+    found, terms = find(spec, ours), []
+    gone = set(found.terms)
+    for index, term in enumerate(spec.required_terms):
+        if positions := found.expressions.get(index):
+            kept = [each for at, each in enumerate(term.match_expressions or ()) if at not in positions]
+            terms.append(Term(kept, term.match_fields))
+        elif index not in gone:
+            terms.append(term)
+    affinity = spec.affinity or Affinity()
+    node = affinity.node_affinity or NodeAffinity()
+    if found.terms or found.expressions:
+        node = replace(node, required=Terms(terms) if terms else None)
+    if found.preference is not None:
+        node = replace(node, preferred=[each for at, each in enumerate(spec.preferred_terms) if at != found.preference])
+    return replace(spec, affinity=replace(affinity, node_affinity=node))
+
+
+def _positions(theirs: list[Expression], ours: list[Expression]) -> list[int]:
+    """The last place of each of ours, since they were appended; none unless all are there."""
+    backwards = theirs[::-1]
+    return [len(theirs) - 1 - backwards.index(each) for each in ours] if all(each in theirs for each in ours) else []
+
+
+def _nearest_the_end(positions: list[int]) -> tuple[int, int]:
+    return max(positions, default=-1), len(positions)

@@ -1,0 +1,126 @@
+"""The record that a decision leaves on the pod."""
+
+from collections.abc import Mapping
+from datetime import datetime
+from typing import Annotated, Literal
+
+import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
+
+from webhook.engine.basics.tolerations import Toleration
+from webhook.engine.peerpods.vm_size import Moved
+from webhook.engine.pod import Expression, Pod
+from webhook.engine.record.affinity import UNCONFINED, Confinement
+from webhook.engine.tiers.machine_types import VmSize
+from webhook.engine.tiers.slots import owner_of
+from webhook.engine.tiers.tier import MOST_OVERFLOW_TIERS
+
+RECORD = "poolfit.dev/decision"
+_LARGEST_NEED = 2**64
+_MOST_KEYS = 64
+_Time = Annotated[datetime, msgspec.Meta(tz=True)]
+
+
+class Additions(Struct, frozen=True, omit_defaults=True, rename="camel"):
+    node_selector: Mapping[str, str] = {}
+    tolerations: tuple[Toleration, ...] = ()
+    machine_type: str | None = None
+    node_affinity: Confinement = UNCONFINED
+    honour_taints: tuple[int, ...] = ()
+    """The topology spread constraints, by index, that were given `nodeTaintsPolicy: Honor`."""
+    slot: str | None = None
+    deletion_cost: str | None = None
+
+    def __bool__(self) -> bool:
+        return bool(
+            self.narrows
+            or self.tolerations
+            or self.machine_type
+            or self.honour_taints
+            or self.slot
+            or self.deletion_cost
+        )
+
+    @property
+    def narrows(self) -> bool:
+        return bool(self.node_selector or self.node_affinity)
+
+    def __sub__(self, undone: "Additions") -> "Additions":
+        """What stays of these, as far as it keeps the pod on some nodes."""
+        return Additions(
+            {key: value for key, value in self.node_selector.items() if key not in undone.node_selector},
+            tuple(each for each in self.tolerations if each not in undone.tolerations),
+            node_affinity=UNCONFINED if undone.node_affinity else self.node_affinity,
+        )
+
+    def __add__(self, later: "Additions") -> "Additions":
+        return replace(
+            later,
+            node_selector={**self.node_selector, **later.node_selector},
+            tolerations=self.tolerations + later.tolerations,
+            node_affinity=later.node_affinity or self.node_affinity,
+        )
+
+
+NOTHING = Additions()
+
+
+class Record(Struct, frozen=True, omit_defaults=True, rename="camel"):
+    """Stored on users' pods: fields may be added, but none may go or change its meaning."""
+
+    v: Literal[1]
+    tier: str | None = None
+    machine_type: str | None = None
+    reason: str = ""
+    message: str = ""
+    policy: str = ""
+    applied: bool = True
+    added: Additions | None = None
+    need: VmSize | None = None
+    moved: Moved | None = None
+    unseen: tuple[str, ...] = ()
+    overruled: str | None = None
+    overflow: tuple[str, ...] = ()
+    split: str | None = None
+    slot: Annotated[int, msgspec.Meta(ge=0, lt=2**40)] | None = None
+    owner: str | None = None
+    gated: bool = False
+    opened: tuple[str, ...] = ()
+    opened_at: _Time | None = None
+    ungated_at: _Time | None = None
+    """The controller's: the overflow tiers that it has opened, when it last did, and when a gated pod began to wait."""
+
+    def slot_for(self, pod: Pod) -> int | None:
+        """Not that of another owner's pod, from which a template may have been copied."""
+        owner = owner_of(pod)
+        return self.slot if owner and owner.uid == self.owner else None
+
+    def encode(self) -> str:
+        return _encode(self).decode()
+
+
+_encode = msgspec.json.Encoder().encode
+_decode = msgspec.json.Decoder(Record).decode
+
+
+def record_of(pod: Pod) -> Record | None:
+    """Anyone can write the annotation, so one that makes no sense counts as absent."""
+    text = pod.annotations.get(RECORD)
+    if text is None:
+        return None
+    try:
+        record = _decode(text)
+    except (msgspec.DecodeError, UnicodeError, RecursionError):
+        return None
+    needs = filter(None, (record.need, record.moved.annotated if record.moved else None))
+    if not all(0 <= amount < _LARGEST_NEED for need in needs for amount in msgspec.structs.astuple(need)):
+        return None
+    required = record.added.node_affinity.required if record.added else []
+    is_plausible = len(required) <= MOST_OVERFLOW_TIERS + 1 and all(_is_plain(each) for each in required)
+    return record if is_plausible else None
+
+
+def _is_plain(expressions: list[Expression]) -> bool:
+    """As we write them: few, and each on a key of its own."""
+    return 0 < len({each.key for each in expressions}) == len(expressions) <= _MOST_KEYS

@@ -1,0 +1,87 @@
+"""Takes back what an earlier decision added to a pod, so that the pod can be decided anew."""
+
+from msgspec.structs import replace
+
+from webhook.engine.peerpods.choose_machine import MACHINE_TYPE
+from webhook.engine.pod import Pod
+from webhook.engine.record.affinity import UNCONFINED, Confinement, present, released
+from webhook.engine.record.record import NOTHING, Additions, Record
+from webhook.engine.tiers.policy import Policy
+from webhook.engine.tiers.slots import DELETION_COST, SLOT
+from webhook.engine.tiers.tier import Tier
+
+
+def undoable(pod: Pod, record: Record, policy: Policy) -> Additions:
+    """The recorded additions that the pod still has and that the policy would itself make for that tier.
+
+    The second condition is what makes a forged record harmless: it cannot remove what others put on the pod.
+    """
+    claimed = still_present(pod, record)
+    tier = policy.tier(record.tier) if record.tier else None
+    chain = [tier, *policy.tiers_named(tier.overflow)] if tier and tier.selects else []
+    # Without a selector of ours, the pod may have been given the tolerations of any tier, to follow another pod.
+    ours = (
+        [each for giver in chain or policy.tiers.values() for each in giver.tolerations] if claimed.tolerations else []
+    )
+    # A pod that names its node gets no tier again, and may be on ours, whose NoExecute taint would evict it.
+    tolerations = () if pod.spec.node_name else claimed.tolerations
+    return Additions(
+        {key: value for key, value in claimed.node_selector.items() if tier and tier.node_selector.get(key) == value},
+        tuple(each for each in tolerations if any(each.covers(our) and our.covers(each) for our in ours)),
+        claimed.machine_type,
+        claimed.node_affinity if _is_for(claimed.node_affinity, chain) else UNCONFINED,
+        claimed.honour_taints if tier and tier.overflow_after else (),
+        claimed.slot,
+        claimed.deletion_cost,
+    )
+
+
+def _is_for(confinement: Confinement, tiers: list[Tier]) -> bool:
+    selected = {(key, value) for tier in tiers for key, values in tier.selects.items() for value in values}
+    return all(
+        each.operator == "In" and each.values and selected.issuperset((each.key, value) for value in each.values)
+        for expressions in (*confinement.required, confinement.preferred)
+        for each in expressions
+    )
+
+
+def without(pod: Pod, additions: Additions) -> Pod:
+    if not additions:
+        return pod
+    spec = released(pod.spec, additions.node_affinity) if additions.node_affinity else pod.spec
+    tolerations = list(spec.tolerations or ())
+    for toleration in additions.tolerations:
+        tolerations.remove(toleration)
+    selector = {key: value for key, value in (spec.node_selector or {}).items() if key not in additions.node_selector}
+    spreads = spec.topology_spread_constraints and [
+        replace(each, node_taints_policy=None) if index in additions.honour_taints else each
+        for index, each in enumerate(spec.topology_spread_constraints)
+    ]
+    spec = replace(spec, node_selector=selector, tolerations=tolerations, topology_spread_constraints=spreads)
+    pod = replace(pod, spec=spec)
+    if additions.slot:
+        pod = replace(pod, metadata=replace(pod.meta, labels={k: v for k, v in pod.labels.items() if k != SLOT}))
+    for key, value in ((MACHINE_TYPE, additions.machine_type), (DELETION_COST, additions.deletion_cost)):
+        pod = without_annotation(pod, key) if value else pod
+    return pod
+
+
+def still_present(pod: Pod, record: Record) -> Additions:
+    if not record.applied or not record.added:
+        return NOTHING
+    added, selector, tolerations = record.added, pod.spec.node_selector or {}, set(pod.spec.tolerations or ())
+    spreads, honouring = enumerate(pod.spec.topology_spread_constraints or ()), set(added.honour_taints)
+    return Additions(
+        {key: value for key, value in added.node_selector.items() if selector.get(key) == value},
+        tuple(toleration for toleration in dict.fromkeys(added.tolerations) if toleration in tolerations),
+        added.machine_type if pod.annotations.get(MACHINE_TYPE) == added.machine_type else None,
+        present(pod.spec, added.node_affinity) if added.node_affinity else UNCONFINED,
+        tuple(index for index, each in spreads if index in honouring and each.node_taints_policy == "Honor"),
+        added.slot if pod.labels.get(SLOT) == added.slot else None,
+        added.deletion_cost if added.slot and pod.annotations.get(DELETION_COST) == added.deletion_cost else None,
+    )
+
+
+def without_annotation(pod: Pod, key: str) -> Pod:
+    annotations = {name: value for name, value in pod.annotations.items() if name != key}
+    return replace(pod, metadata=replace(pod.meta, annotations=annotations))

@@ -1,0 +1,1 @@
+"""What is known of a cluster when a pod is decided."""

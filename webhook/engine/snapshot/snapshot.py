@@ -1,0 +1,51 @@
+"""What is known of a cluster. cluster/objects.py builds it, alike from watches, from one listing and from files."""
+
+from collections.abc import Callable, Mapping, Sequence
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from webhook.engine.nodes.selectors import AnyOf, matches
+from webhook.engine.nodes.storage import Storage
+from webhook.engine.pod import Namespace
+from webhook.engine.snapshot.grouped_nodes import GroupedNodes
+
+Taken = Callable[[str], int | None]
+"""By an owner's UID, the slots of its pods as a set of bits; None if they cannot be seen."""
+
+
+class Scope(Struct, frozen=True):
+    """The webhook's selectors, for namespaces and for pods."""
+
+    namespaces: Sequence[AnyOf] = ()
+    pods: Sequence[AnyOf] = ()
+    webhook: str = ""
+
+
+class Snapshot(Struct, frozen=True):
+    namespaces: Mapping[str, Namespace] = {}
+    scope: Scope | None = None
+    """None where the call itself shows that the webhook is called."""
+    nodes: GroupedNodes | None = None
+    storage: Storage | None = None
+    taken: Taken | None = None
+    """For each, None is "unknown"."""
+    unseen: tuple[str, ...] = ()
+    """What there is a cluster to ask for, and could not be listed."""
+
+    def namespace(self, name: str) -> Namespace:
+        return self.namespaces.get(name) or Namespace.of(name)
+
+    def within(self, name: str) -> tuple[Namespace, "Snapshot"]:
+        """The namespace, and a snapshot for its pods alone, which spares each of them the namespace's selector."""
+        namespace, scope = self.namespace(name), self.scope
+        if scope and matches(scope.namespaces, namespace.labels):
+            return namespace, replace(self, scope=Scope(pods=scope.pods) if scope.pods else None)
+        return namespace, self
+
+    def calls_webhook(self, namespace: Namespace, pod_labels: Mapping[str, str]) -> bool:
+        scope = self.scope
+        return scope is None or (matches(scope.namespaces, namespace.labels) and matches(scope.pods, pod_labels))
+
+
+NO_CLUSTER = Snapshot()

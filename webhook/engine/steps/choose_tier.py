@@ -1,0 +1,167 @@
+"""Tries the named tier and its fallbacks, down to one that the pod can run on, or leaves the pod alone."""
+
+from collections.abc import Callable
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from webhook.engine.basics.reasons import Reason
+from webhook.engine.checks.demand import Demand
+from webhook.engine.checks.namespace import Forbidden
+from webhook.engine.nodes.selectors import matches, of_selector
+from webhook.engine.pod import Pod
+from webhook.engine.quantity import format_resources
+from webhook.engine.snapshot.snapshot import Snapshot
+from webhook.engine.steps.choose_part import Division, slot_of
+from webhook.engine.steps.judge_tier import Judgement, Trial, is_own_choice, ruled_out
+from webhook.engine.steps.name_tier import Naming
+from webhook.engine.tiers.policy import Policy
+from webhook.engine.tiers.tier import AUTO, Tier
+
+_REJECTIONS_SHOWN = 4
+
+
+class Placement(Struct, frozen=True, gc=False):
+    reason: Reason
+    message: str
+    tier: Tier | None = None
+    judgements: dict[str, Judgement] = {}
+    """On every tier that was tried, in order."""
+    warns: bool = False
+    unplaceable: bool = False
+    by_auto: bool = False
+    follows: tuple[Tier, ...] = ()
+    """Tiers of which the pod gets only the tolerations, since a pod that it must run beside may be there."""
+    overflow: tuple[Tier, ...] = ()
+    """Those of the tier's overflow tiers that pass for this pod."""
+    division: Division | None = None
+
+
+def place(
+    pod: Pod, naming: Naming, demand: Demand, policy: Policy, snapshot: Snapshot, slot: int | None, survey: bool
+) -> Placement:
+    named = naming.tier
+    names = named.fallback if named else (AUTO,) if naming.auto else ()
+    partners = _partners(pod, demand, named, names, policy) if demand.domains and pod.spec.affinity_terms else []
+    trial = Trial(demand, snapshot.nodes, named if naming.by_name else None, partners)
+    if named and named.split and not ruled_out(demand, named):
+        placement = _among_parts(naming, named, slot_of(pod, slot, snapshot.taken), trial, policy, survey)
+    else:
+        placement = _choose(naming, names, trial, policy, survey)
+    tier = placement.tier
+    if tier and tier.overflow and not is_own_choice(demand, tier):
+        others = policy.tiers_named(tier.overflow)
+        return replace(placement, overflow=tuple([each for each in others if each is not tier and trial.passes(each)]))
+    return placement
+
+
+def _among_parts(
+    naming: Naming, split: Tier, place: tuple[int | None, str | None], trial: Trial, policy: Policy, survey: bool
+) -> Placement:
+    tried = {}
+    for part in split.split:
+        own = Naming(Reason.SPLIT, f"its part is tier {part.tier}", policy.tiers[part.tier])
+        tried[part] = _choose(own, policy.tiers[part.tier].fallback, trial, policy, survey)
+    usable = {part: each.tier for part, each in tried.items() if each.tier and trial.passes(each.tier)}
+    if not usable:  # As for any tier that fails: the pod is left alone, or waits, before it is called unplaceable.
+        return min(tried.values(), key=lambda each: each.unplaceable)
+    division = Division(split, tuple(usable), tuple(usable.values()), *place)
+    chosen = tried[division.parts[division.position]]
+    how = "its siblings are not known" if division.slot is None else f"the pod has slot {division.slot}"
+    passed_over = [str(trial.judgement(policy.tiers[part.tier])) for part in tried if part not in usable]
+    message = "; ".join([f"{naming.message}, which is a split", *passed_over, f"{how}, so {chosen.message}"])
+    return replace(chosen, message=message, judgements=trial.judgements, division=division)
+
+
+def _choose(naming: Naming, names: tuple[str, ...], trial: Trial, policy: Policy, survey: bool) -> Placement:
+    named = naming.tier
+    if not (named or names) or (named and named.is_empty and not (named.namespaces or named.labels or named.never)):
+        unplaceable = naming.unplaceable
+        return Placement(naming.reason, naming.message, named, {}, unplaceable, unplaceable, follows=trial.to_follow)
+
+    if named and trial.passes(named):
+        return Placement(naming.reason, naming.message, named, trial.judgements, follows=_followed(named, trial))
+    if named and naming.by_name and isinstance((judgement := trial.judgement(named)).rejection, Forbidden):
+        return Placement(Reason.FORBIDDEN_TIER, str(judgement), None, trial.judgements, warns=True, unplaceable=True)
+    return _Search(naming, names, trial, policy).run(survey)
+
+
+def _followed(tier: Tier | None, trial: Trial) -> tuple[Tier, ...]:
+    """A selector keeps the pod on its tier, and there the tolerations of other tiers would be of no use."""
+    return () if tier and tier.selects else trial.to_follow
+
+
+class _Search:
+    """Evidence diverts a pod only to something better: a tier that passes, or else no tier."""
+
+    def __init__(self, naming: Naming, names: tuple[str, ...], trial: Trial, policy: Policy) -> None:
+        self._naming = naming
+        self._names = names
+        self._trial = trial
+        self._policy = policy
+
+    def run(self, survey: bool) -> Placement:
+        trial = self._trial
+        for offer in self._policy.auto.candidates(trial.demand) if survey and AUTO in self._names else ():
+            trial.judgement(offer.tier)
+        if found := self._first(trial.passes):
+            return self._placed(*found, "")
+        first = self._first(lambda tier: not trial.judgement(tier).by_policy)
+        if first is None:
+            message = (
+                f"no tier fits: {self._rejected() or 'auto has only accelerator tiers, and the pod requests none'}"
+            )
+            return Placement(Reason.NO_FIT, message, None, trial.judgements, True, True, follows=trial.to_follow)
+        if not trial.runs_as_it_is() and (found := self._first(trial.may_yet_pass)):
+            return self._placed(*found, f"no node takes the pod now, so it waits for one: {trial.judgement(found[0])}")
+        judgement = trial.judgement(first[0])
+        assert judgement.rejection is not None
+        message = "; ".join(filter(None, (f"left alone: {judgement}", judgement.rejection.advice)))
+        return Placement(judgement.rejection.reason, message, None, trial.judgements, True, follows=trial.to_follow)
+
+    def _first(self, accepts: Callable[[Tier], bool]) -> tuple[Tier, int] | None:
+        """The tier, and the position of the name that led to it; -1 for the named tier itself."""
+        if (named := self._naming.tier) and accepts(named):
+            return named, -1
+        for position, name in enumerate(self._names):
+            tier = self._policy.auto.choose(self._trial.demand, accepts) if name == AUTO else self._policy.tiers[name]
+            if tier and accepts(tier):
+                return tier, position
+        return None
+
+    def _placed(self, tier: Tier, position: int, caveat: str) -> Placement:
+        naming, trial = self._naming, self._trial
+        if naming.tier is None:
+            reason = Reason.AUTO
+            message = f"auto finds tier {tier.name} the best fit for {format_resources(trial.demand.size)}"
+        elif position < 0:
+            reason, message = naming.reason, naming.message
+        else:
+            reason, message = Reason.FALLBACK, f"fell back to tier {tier.name}: {self._rejected(position)}"
+        warns, by_auto = bool(caveat) or reason is Reason.FALLBACK, position >= 0 and self._names[position] == AUTO
+        message = f"{message}; {caveat}" if caveat else message
+        return Placement(reason, message, tier, trial.judgements, warns, False, by_auto, _followed(tier, trial))
+
+    def _rejected(self, before: int | None = None) -> str:
+        tiers = [self._naming.tier] if self._naming.tier else []
+        for name in self._names[:before]:
+            # Auto's are given largest first, since those came closest and only the first few are shown.
+            offers = reversed(self._policy.auto.candidates(self._trial.demand))
+            tiers += [offer.tier for offer in offers] if name == AUTO else [self._policy.tiers[name]]
+        shown = "; ".join([str(self._trial.judgement(tier)) for tier in tiers[:_REJECTIONS_SHOWN]])
+        hidden = len(tiers) - _REJECTIONS_SHOWN
+        return f"{shown}; and {hidden} more" if hidden > 0 else shown
+
+
+def _partners(pod: Pod, demand: Demand, named: Tier | None, names: tuple[str, ...], policy: Policy) -> list[Tier]:
+    """Where a pod that this one must run beside may have gone: where this one would, or where any goes unasked."""
+    terms = pod.spec.affinity_terms
+    own_replicas = all(
+        term.label_selector and matches([of_selector(term.label_selector)], pod.labels) for term in terms
+    )
+    tiers = [*([named] if named else []), *(policy.tiers[name] for name in names if name != AUTO)]
+    tiers += [offer.tier for offer in policy.auto.candidates(demand)] if AUTO in names else []
+    tiers += [] if own_replicas else policy.given_unasked
+    parts = policy.tiers_named(part.tier for tier in tiers for part in tier.split)
+    tiers += parts + policy.tiers_named(name for tier in parts for name in tier.fallback)
+    return tiers + policy.tiers_named(name for tier in tiers for name in tier.overflow)

@@ -1,0 +1,80 @@
+"""A split as a fixed sequence of slots, each for one of its parts. A pod that knows its slot needs no count."""
+
+from collections import Counter
+from collections.abc import Sequence
+from functools import lru_cache
+
+from msgspec import Struct
+
+from webhook.engine.basics.bit_sets import first
+from webhook.engine.pod import Owner, Pod
+
+SLOT = "poolfit.dev/slot"
+"""The label by which a pod's siblings are found, and what they have taken."""
+DELETION_COST = "controller.kubernetes.io/pod-deletion-cost"
+MOST_SLOTS = 2**18  # More pods than a cluster holds.
+_POD_INDEX = "apps.kubernetes.io/pod-index"
+_JOB_INDEX = "batch.kubernetes.io/job-completion-index"
+
+
+class Part(Struct, frozen=True):
+    tier: str
+    percent: int
+    at_least: int = 0
+
+
+def owner_of(pod: Pod) -> Owner | None:
+    owners = pod.meta.owner_references or ()
+    return next((owner for owner in owners if owner.controller), owners[0] if owners else None)
+
+
+def as_slot(text: str | None) -> int | None:
+    return int(text) if text and text.isascii() and text.isdigit() and len(text) < 11 else None
+
+
+def ordinal_of(pod: Pod, owner: Owner) -> int | None:
+    if owner.kind != "StatefulSet":
+        return None
+    return as_slot(pod.labels.get(_POD_INDEX) or (pod.meta.name or "").rpartition("-")[2])
+
+
+def free_slot(pod: Pod, taken: int | None) -> int | None:
+    """The lowest one, of a set of bits. Where the siblings cannot be seen, an indexed Job's pod still has its index."""
+    return as_slot(pod.annotations.get(_JOB_INDEX)) if taken is None else first(~taken)
+
+
+def part_at(parts: tuple[Part, ...], slot: int) -> int:
+    """Its position among the parts. Their percentages need not add up to 100, as some may have been passed over."""
+    period = sum(part.percent for part in parts) or 1
+    # Once the percentages have caught up with the floors, the sequence repeats.
+    settled = period * (1 + sum(part.at_least for part in parts))
+    if slot >= settled + period:
+        slot = settled + (slot - settled) % period
+    return _sequence(parts, 2 << slot.bit_length())[slot]
+
+
+def shares(parts: tuple[Part, ...], replicas: int) -> Counter[int]:
+    """How many of the first slots each part has, by its position."""
+    period = sum(part.percent for part in parts) or 1
+    rounds = max(replicas // period - 2 - sum(part.at_least for part in parts), 0)
+    counts = Counter(part_at(parts, slot) for slot in range(replicas - rounds * period))
+    counts.update({position: rounds * part.percent for position, part in enumerate(parts) if rounds})
+    return counts + Counter({0: replicas - counts.total()})
+
+
+@lru_cache(maxsize=256)
+def _sequence(parts: tuple[Part, ...], length: int) -> Sequence[int]:
+    """The floors first. Then Tijdeman's rule for the chairman assignment problem, which keeps each part within one."""
+    sequence = [position for position, part in enumerate(parts) for _ in range(part.at_least)]
+    counts, whole = [part.at_least for part in parts], sum(part.percent for part in parts)
+    grain = max(2 * len(parts) - 2, 1)
+    while len(sequence) < length:
+        size = len(sequence) + 1
+        due = [
+            (((count + 1) * grain - 1) / part.percent, position)
+            for position, (part, count) in enumerate(zip(parts, counts, strict=True))
+            if part.percent and (part.percent * size - count * whole) * grain >= whole
+        ]
+        sequence.append(min(due)[1] if due else 0)
+        counts[sequence[-1]] += 1
+    return sequence

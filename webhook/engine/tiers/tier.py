@@ -1,0 +1,74 @@
+"""A tier: a named destination, and what the policy declares of its nodes."""
+
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+
+from msgspec.structs import replace
+
+from webhook.engine.basics.globs import Globs
+from webhook.engine.basics.tolerations import Toleration
+from webhook.engine.nodes.node_kind import NodeKind
+from webhook.engine.nodes.selectors import AnyOf
+from webhook.engine.pod import Expression
+from webhook.engine.quantity import Resources
+from webhook.engine.tiers.conditions import Condition
+from webhook.engine.tiers.slots import Part
+
+AUTO = "auto"
+NAME_PLACEHOLDER = "{name}"
+MOST_OVERFLOW_TIERS = 8  # Each can multiply the terms of a pod's affinity.
+
+Selects = Mapping[str, tuple[str, ...]]
+"""For each key of a tier's nodeSelector, its value, or those of its several pools."""
+
+
+class Tier(NodeKind, frozen=True, eq=False, kw_only=True, dict=True):
+    """It is also the kind of node that it declares: its selector and `nodeLabels`, and allocatable less reserved."""
+
+    name: str
+    selects: Selects = {}
+    tolerations: tuple[Toleration, ...] = ()
+    reserved: Resources = {}
+    price: float | None = None
+    fallback: tuple[str, ...] = ()
+    overflow: tuple[str, ...] = ()
+    overflow_after: int = 0
+    """Seconds."""
+    namespaces: Globs | None = None
+    never: tuple[Condition, ...] = ()
+    split: tuple[Part, ...] = ()
+    keep_on_scale_down: bool = False
+    auto: bool = True
+    computed: bool = False
+
+    @property
+    def is_empty(self) -> bool:
+        return not (self.selects or self.tolerations or self.room or self.split)
+
+    @cached_property
+    def node_selector(self) -> Mapping[str, str]:
+        """The part of `selects` that a pod's nodeSelector can hold."""
+        return {key: values[0] for key, values in self.selects.items() if len(values) == 1}
+
+    @cached_property
+    def wanted(self) -> Sequence[AnyOf]:
+        """`selects`, for the matcher."""
+        return [[[Expression(key, "In", list(values)) for key, values in self.selects.items()]]]
+
+    def holds_all(self, chosen: Mapping[str, set[str]]) -> bool:
+        """Whether every node that has one of the chosen values for each key is this tier's."""
+        return all(key in chosen and not chosen[key].difference(values) for key, values in self.selects.items())
+
+    def named(self, name: str) -> "Tier":
+        """This template as the tier of a computed name."""
+        selects = {
+            key: tuple(v.replace(NAME_PLACEHOLDER, name) for v in values) for key, values in self.selects.items()
+        }
+        return replace(
+            self,
+            name=name,
+            selects=selects,
+            tolerations=tuple(replace(t, value=t.value.replace(NAME_PLACEHOLDER, name)) for t in self.tolerations),
+            labels={**self.labels, **{key: frozenset(values) for key, values in selects.items()}},
+            computed=True,
+        )

@@ -1,0 +1,1 @@
+"""Pods that exist: as they were submitted, their workload, where they run, and whether that is right."""

@@ -1,0 +1,50 @@
+"""A pod as it was submitted: what every preview decides on."""
+
+from typing import Any
+
+from msgspec.structs import replace
+
+from webhook.engine.peerpods.vm_size import with_vm_size_restored
+from webhook.engine.pod import Pod
+from webhook.engine.record.record import RECORD, record_of
+from webhook.engine.record.undo import still_present, without, without_annotation
+
+
+def is_read_back(manifest: dict[str, Any]) -> bool:
+    """Whether the object came from a cluster, rather than from its author."""
+    return bool(_part(manifest, "metadata").get("uid") or _part(manifest, "status").get("phase"))
+
+
+def as_submitted(pod: Pod, manifest: dict[str, Any]) -> Pod:
+    """Without what poolfit and the scheduler did to it.
+
+    Unlike the webhook this believes the record, so that it works under a policy that no longer has the recorded tier.
+    """
+    if record := record_of(pod):
+        pod = without_annotation(without(pod, still_present(pod, record)), RECORD)
+        pod = with_vm_size_restored(pod, record.need) if record.need else pod
+    if pod.spec.node_name and (record or is_read_back(manifest)) and not _named_its_node(manifest):
+        pod = replace(pod, spec=replace(pod.spec, node_name=None))
+    return pod
+
+
+def schedulers_complaint(manifest: dict[str, Any]) -> str | None:
+    """Why it has found the pod no node, if it has tried."""
+    conditions = _part(manifest, "status").get("conditions")
+    for each in conditions if isinstance(conditions, list) else ():
+        if isinstance(each, dict) and (each.get("type"), each.get("status")) == ("PodScheduled", "False"):
+            return str(each.get("message") or "it finds no node").partition(" preemption: ")[0]
+    return None
+
+
+def _named_its_node(manifest: dict[str, Any]) -> bool:
+    """Binding leaves no trace in managedFields, which kubectl hides by default, and always leaves a condition."""
+    status, entries = _part(manifest, "status"), _part(manifest, "metadata").get("managedFields")
+    if isinstance(entries, list):
+        return any("f:nodeName" in _part(_part(entry, "fieldsV1"), "f:spec") for entry in entries)
+    return status.get("phase") == "Pending" and not status.get("conditions")
+
+
+def _part(data: Any, key: str) -> dict[str, Any]:
+    part = data.get(key) if isinstance(data, dict) else None
+    return part if isinstance(part, dict) else {}

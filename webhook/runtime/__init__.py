@@ -1,0 +1,1 @@
+"""What the server and the controller share: the log, metrics, policy reload and the HTTP listener."""

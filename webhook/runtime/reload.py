@@ -1,0 +1,86 @@
+"""Keeps what the server depends on current, and keeps the last good one when the new one is bad."""
+
+import logging
+import threading
+from collections.abc import Callable
+from pathlib import Path
+
+from prometheus_client import Gauge
+
+from webhook.cluster.api import ClusterError
+from webhook.documents.text import InputError
+from webhook.policy.faults import PolicyError
+from webhook.policy.load import BLANK, load_policy, parse_policy, read_policy
+from webhook.runtime.metrics import ProcessMetrics
+
+log = logging.getLogger(__name__)
+
+POLL_SECONDS = 1.0
+"""Files are polled and compared: a mounted one changes by the swap of a symlink above it, which a watch misses."""
+
+
+def keep_fresh(what: str, refresh: Callable[[], None], ok: Gauge, seconds: float, stop: threading.Event) -> None:
+    """Calls `refresh` until stopped. A fault is logged when it begins and when it ends, not at every try."""
+    complaint = None
+    while True:
+        try:
+            refresh()
+        except Exception as error:
+            if complaint != str(error):
+                expected = isinstance(error, InputError | ClusterError)
+                log.error("cannot refresh the %s, so it stays as it is: %s", what, error, exc_info=not expected)
+            complaint = str(error)
+        else:
+            if complaint is not None:
+                log.info("the %s is current again", what)
+            complaint = None
+        ok.set(complaint is None)
+        if stop.wait(seconds):
+            return
+
+
+class LivePolicy:
+    def __init__(self, path: Path | None, metrics: ProcessMetrics) -> None:
+        """Raises if the policy is invalid: at the start there is no last good one."""
+        self._path = path
+        self._metrics = metrics
+        self._seen = self._tried = read_policy(path) if path else b""
+        self._fault: PolicyError | None = None
+        loaded = parse_policy(self._seen, str(path)) if path else load_policy(None)
+        self.current = loaded.policy
+        """Replaced whole, and read once by each request."""
+        if loaded.blank:
+            log.error("%s: %s", path, BLANK)
+        metrics.policy_empty.set(loaded.blank)
+        metrics.set_policy(self.current)
+        metrics.policy_ok.set(1)
+
+    def run(self, stop: threading.Event) -> None:
+        # Not for the embedded default, nor for a pipe, which would read as empty the second time.
+        if self._path is not None and self._path.is_file():
+            keep_fresh("policy", self.refresh, self._metrics.policy_ok, POLL_SECONDS, stop)
+
+    def refresh(self) -> None:
+        assert self._path is not None
+        before, self._seen = self._seen, read_policy(self._path)
+        # Only bytes that held still for a whole poll: a file caught half-written may be a valid, wrong policy.
+        if self._seen == before != self._tried:
+            self._tried = self._seen
+            self._load(self._seen)
+        if self._fault is not None:
+            raise self._fault.with_traceback(None)
+
+    def _load(self, data: bytes) -> None:
+        try:
+            loaded = parse_policy(data, str(self._path))
+            if loaded.blank:
+                raise PolicyError([f"{self._path}: {BLANK}"])
+            self.current, self._fault = loaded.policy, None
+        except PolicyError as error:
+            self._fault = error
+            self._metrics.reloads.labels("failure").inc()
+        else:
+            self._metrics.reloads.labels("success").inc()
+            self._metrics.set_policy(self.current)
+            self._metrics.policy_empty.set(0)
+            log.info("loaded policy %s", self.current.digest)
