@@ -90,7 +90,11 @@ def test_a_declared_tier_is_guarded_though_a_rule_can_compute_its_name():
     template = {"nodeSelector": {"pool": "{name}"}, "tolerations": [{"key": "pool", "value": "{name}"}]}
     rules = {"attributes": {"team": {"key": "team"}}, "rules": [{"tier": "{team}"}], "template": template}
     assert render("guard", {**rules, "tiers": {"a": {**TAINTED, "namespaces": "x"}}}).exit_code == 0
-    assert render("guard", {**rules, "tiers": {"other": {**TAINTED, "namespaces": "x"}}}).exit_code == 1
+    assert render("guard", {**rules, "tiers": {"other": {**TAINTED, "namespaces": "x"}}}).exit_code == 0
+    for_all = {**template, "tolerations": [{"key": "pool", "value": "a"}]}
+    assert (
+        render("guard", {**rules, "template": for_all, "tiers": {"a": {**TAINTED, "namespaces": "x"}}}).exit_code == 1
+    )
 
 
 def test_a_namespace_that_the_policy_skips_is_not_exempt_unasked():

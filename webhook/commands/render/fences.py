@@ -26,9 +26,6 @@ class Gap:
     """None: to all."""
     but_not: tuple[str, ...] = ()
 
-    def has(self, value: str) -> bool:
-        return re.fullmatch(self.pattern, value) is not None and value not in self.but_not
-
 
 @dataclass(frozen=True)
 class Fence:
@@ -87,7 +84,8 @@ def _fence(taint: Toleration, policy: Policy, computable: str) -> Fence | None:
                 gaps.append(Gap(re.escape(own.value), tier.namespaces.patterns if tier.namespaces else None))
     for own in _of_same_kind(policy.template, taint) if policy.template else ():
         gap = _template_gap(own.value, policy, computable)
-        if own.operator == "Exists" or (not any_value and gap.has(taint.value)):
+        # A value that a computed name spells is given only to the namespaces of the tiers that declare it.
+        if own.operator == "Exists" or (not any_value and own.value == taint.value):
             return None
         if any_value:
             gaps.append(gap)

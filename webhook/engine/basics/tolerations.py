@@ -33,6 +33,10 @@ class Toleration(Struct, frozen=True, omit_defaults=True, rename="camel"):
             return True
         return other.toleration_seconds is not None and self.toleration_seconds >= other.toleration_seconds
 
+    def names_same_taint(self, other: "Toleration") -> bool:
+        same_effect = self.effect == other.effect or "" in (self.effect, other.effect)
+        return same_effect and (self.key, self.value) == (other.key, other.value)
+
     def cuts_short(self, other: "Toleration") -> bool:
         """Whether this, standing first, would have a pod evicted earlier from a node that the other is for."""
         if self.toleration_seconds is None or other.effect not in ("", "NoExecute") or self.key not in ("", other.key):

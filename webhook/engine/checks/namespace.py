@@ -15,6 +15,7 @@ class Forbidden(Rejection, frozen=True):
 
 
 def check_namespace(demand: Demand, tier: Tier) -> Forbidden | None:
-    if tier.namespaces is None or demand.namespace in tier.namespaces:
-        return None
-    return Forbidden(demand.namespace, tier.namespaces.patterns)
+    for allowed in tier.guards if tier.namespaces is None else (tier.namespaces,):
+        if demand.namespace not in allowed:
+            return Forbidden(demand.namespace, allowed.patterns)
+    return None

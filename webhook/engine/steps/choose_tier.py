@@ -111,7 +111,10 @@ class _Search:
             message = (
                 f"no tier fits: {self._rejected() or 'auto has only accelerator tiers, and the pod requests none'}"
             )
-            return Placement(Reason.NO_FIT, message, None, trial.judgements, True, True, follows=trial.to_follow)
+            named = self._naming.tier
+            is_guarded = named and named.guards and isinstance(trial.judgement(named).rejection, Forbidden)
+            reason = Reason.FORBIDDEN_TIER if is_guarded else Reason.NO_FIT
+            return Placement(reason, message, None, trial.judgements, True, True, follows=trial.to_follow)
         if not trial.runs_as_it_is() and (found := self._first(trial.may_yet_pass)):
             return self._placed(*found, f"no node takes the pod now, so it waits for one: {trial.judgement(found[0])}")
         judgement = trial.judgement(first[0])

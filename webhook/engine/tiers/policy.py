@@ -1,10 +1,12 @@
 """A whole policy, compiled once into the form that decisions read."""
 
 import re
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from copy import copy
 from functools import cached_property, lru_cache
 from itertools import chain
+
+from msgspec.structs import replace
 
 from webhook.engine.basics.globs import Globs
 from webhook.engine.nodes.label_syntax import LONGEST_NAME, is_label_name
@@ -142,4 +144,23 @@ class Policy:
                 return None
         # The same nodes under another name are still bound by what their declared tier says.
         alike = self.tiers_selected_by({key: set(values) for key, values in tier.selects.items()})
-        return next((each for each in alike if each.selects == tier.selects), tier)
+        twin = next((each for each in alike if each.selects == tier.selects), None)
+        return twin or replace(tier, guards=tuple(self._guards_of(tier, self.template)))
+
+    def _guards_of(self, computed: Tier, template: Tier) -> Iterator[Globs]:
+        """Users choose the name, so a label or toleration that it spells is only for those whom a tier gives it to."""
+        holders = [
+            self._by_label.get((key, value), [])
+            for key, values in computed.selects.items()
+            for value in values
+            if value not in template.selects[key]
+        ]
+        holders = [[tier for tier in each if tier.may_share_nodes_with(computed)] for each in holders]
+        holders += [
+            [tier for tier in self.tiers.values() if any(own.names_same_taint(each) for own in tier.tolerations)]
+            for each in computed.tolerations
+            if each not in template.tolerations
+        ]
+        for tiers in holders:
+            if tiers and all(tier.namespaces for tier in tiers):
+                yield Globs(name for tier in tiers if tier.namespaces for name in tier.namespaces.patterns)

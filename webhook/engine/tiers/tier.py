@@ -35,6 +35,8 @@ class Tier(NodeKind, frozen=True, eq=False, kw_only=True, dict=True):
     overflow_after: int = 0
     """Seconds."""
     namespaces: Globs | None = None
+    guards: tuple[Globs, ...] = ()
+    """For a computed tier: the `namespaces` of the declared tiers whose pool or toleration its name spells."""
     never: tuple[Condition, ...] = ()
     split: tuple[Part, ...] = ()
     keep_on_scale_down: bool = False
@@ -58,6 +60,10 @@ class Tier(NodeKind, frozen=True, eq=False, kw_only=True, dict=True):
     def holds_all(self, chosen: Mapping[str, set[str]]) -> bool:
         """Whether every node that has one of the chosen values for each key is this tier's."""
         return all(key in chosen and not chosen[key].difference(values) for key, values in self.selects.items())
+
+    def may_share_nodes_with(self, other: "Tier") -> bool:
+        shared = self.selects.keys() & other.selects.keys()
+        return bool(shared) and all(set(self.selects[key]).intersection(other.selects[key]) for key in shared)
 
     def named(self, name: str) -> "Tier":
         """This template as the tier of a computed name."""

@@ -1,0 +1,74 @@
+"""No route gives a pod the toleration of a tier that is closed to its namespace."""
+
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from tests.support.clusters import HOST, node, snapshot
+from tests.support.pods import admit, pod, policy
+
+POOLS = ["a", "b", "c", "d"]
+NAMES = ["t0", "t1", "t2", "t3"]
+TEMPLATE = {"nodeSelector": {"pool": "{name}"}, "tolerations": [{"key": "pool", "value": "{name}"}]}
+BY_TEAM = {"attributes": {"team": {"key": "team"}}, "rules": [{"when": {"team": {"exists": True}}, "tier": "{team}"}]}
+
+
+def taint(pool):
+    return {"key": "pool", "value": pool, "effect": "NoSchedule"}
+
+
+@st.composite
+def policies(draw):
+    tiers = {}
+    for name in NAMES:
+        pools = draw(st.lists(st.sampled_from(POOLS), min_size=1, max_size=2, unique=True))
+        selector = draw(st.sampled_from([{"pool": pools}, {"pool": pools, "disk": "ssd"}, {"group": name}]))
+        others = st.lists(st.sampled_from([each for each in NAMES if each != name]), max_size=2, unique=True)
+        tiers[name] = {"nodeSelector": selector, "tolerations": [*map(taint, pools)], "fallback": draw(others)}
+        tiers[name] |= {"allocatable": {"cpu": draw(st.sampled_from([1, 8]))}}
+        if to := draw(others):
+            tiers[name]["overflow"] = {"to": to}
+        if draw(st.booleans()):
+            tiers[name]["namespaces"] = "vip"
+    tiers["both"] = {"split": [{"tier": name, "percent": 50} for name in NAMES[:2]]}
+    template = TEMPLATE | draw(st.sampled_from([{}, {"fallback": "t0"}, {"overflow": {"to": "t1"}}]))
+    default = draw(st.sampled_from([*tiers, "auto"]))
+    return {"tiers": tiers, "template": template, "defaultTier": default, **BY_TEAM}
+
+
+FOLLOWING = {"podAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [{"topologyKey": HOST}]}}
+SPECS = [{}, {"affinity": FOLLOWING}, {"nodeSelector": {"x": "y"}}, {"schedulingGates": [{"name": "queue"}]}]
+SPECS += [{"nodeSelector": {"pool": pool}} for pool in POOLS[:2]]
+PODS = st.builds(
+    lambda cpu, tier, team, spec: pod(cpu, tier=tier, labels={"team": team}, **spec),
+    st.sampled_from(["100m", "2"]),
+    st.sampled_from([None, None, None, "auto", "both", *NAMES]),
+    st.sampled_from(["", *POOLS, *NAMES]),
+    st.sampled_from(SPECS),
+)
+NODES = [
+    node(pool, {"disk": "ssd", "group": name}, taints=[taint(pool)]) for pool, name in zip(POOLS, NAMES, strict=True)
+]
+CLUSTERS = [snapshot(), snapshot(*NODES), snapshot(*NODES[:2], node("plain"))]
+
+
+@settings(max_examples=150)
+@given(policies(), st.lists(PODS, min_size=8, max_size=8))
+def test_no_route_gives_a_pod_a_toleration_that_only_closed_tiers_have(written, pods):
+    def values(closed):
+        tiers = [tier for tier in written["tiers"].values() if ("namespaces" in tier) == closed]
+        return {each["value"] for tier in tiers for each in tier.get("tolerations", ())}
+
+    rules = policy(written)
+    for manifest in pods:
+        for cluster in CLUSTERS:
+            first = admit(manifest, rules, "other", cluster)
+            second = admit(first.pod, rules, "other", cluster)
+            given_values = {each["value"] for each in first.tolerations + second.tolerations}
+            assert given_values.isdisjoint(values(True) - values(False))
+
+
+def test_a_computed_name_for_one_of_a_closed_tiers_pools_is_forbidden_to_others_only():
+    closed = {"nodeSelector": {"pool": ["a", "b"]}, "namespaces": "vip"}
+    rules = policy({"tiers": {"closed": closed}, "template": TEMPLATE, **BY_TEAM})
+    reasons = [admit(pod(labels={"team": team}), rules, name).reason for team in "ac" for name in ("other", "vip")]
+    assert reasons == ["forbidden-tier", "rule", "rule", "rule"]
