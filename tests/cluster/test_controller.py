@@ -1,8 +1,11 @@
 """The controller component as it is installed, with the real scheduler."""
 
 import json
+import socket
 import time
+from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
+from types import SimpleNamespace
 
 import httpx
 import pytest
@@ -14,6 +17,7 @@ from tests.support.install import NAMES, Install
 from tests.support.pods import RECORD, admit, pod, policy, record_of
 from tests.support.processes import eventually, kill
 from tests.support.prometheus import alerts_on
+from webhook.cluster.pki import new_ca
 
 WAIT = 4
 
@@ -157,13 +161,65 @@ def test_time_behind_a_scheduling_gate_is_no_waiting(cluster, install, namespace
 
 def test_a_pod_still_overflows_when_its_chain_has_been_shortened(cluster, install, namespace):
     cluster.create(pod(tier="gone"), namespace)
-    install.mount_policy(json.dumps({"tiers": POLICY["tiers"] | {"gone": overflowing("gone", "steady")}}))
+    with mounted(install, POLICY["tiers"] | {"gone": overflowing("gone", "steady")}), install.controller():
+        assert tolerated(cluster.bound_pods(namespace)[0]) == ["gone", "steady"]
+
+
+@contextmanager
+def mounted(install, tiers):
+    install.mount_policy(json.dumps({"tiers": tiers}))
     try:
-        with install.controller():
-            assert tolerated(cluster.bound_pods(namespace)[0]) == ["gone", "steady"]
+        yield
     finally:
         install.mount_policy(json.dumps(POLICY))
-        eventually(lambda: len(record_of(cluster.create(pod(tier="gone"), dryRun="All"))["overflow"]) == 2)
+        probe = pod(tier="gone")
+        eventually(lambda: record_of(install.cluster.create(probe, dryRun="All"))["policy"] == policy(POLICY).digest)
+
+
+@pytest.mark.parametrize(
+    "tiers",
+    [
+        {"gone": tier("gone", overflow={"to": "steady"}), "steady": tier("steady")},
+        {"renamed": overflowing("gone", "also-renamed"), "also-renamed": tier("steady")},
+    ],
+    ids=["without after", "renamed"],
+)
+def test_a_pod_that_waits_still_overflows_after_the_policy_has_changed(cluster, install, namespace, tiers):
+    cluster.create(pod(tier="gone"), namespace)
+    backdate(cluster, namespace)
+    with mounted(install, tiers), install.controller():
+        assert tolerated(cluster.bound_pods(namespace)[0]) == ["gone", "steady"]
+
+
+def test_a_pod_that_waits_for_its_claim_does_not_overflow(cluster, install, namespace):
+    volumes = [{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}]
+    name = cluster.create(pod(tier="spot", volumes=volumes), namespace)["metadata"]["name"]
+    cluster.create(pod("3", tier="spot"), namespace)
+    backdate(cluster, namespace, 2)
+    with install.controller():
+        cluster.bound_pods(namespace)
+    assert tolerated(cluster.get(f"/api/v1/namespaces/{namespace}/pods/{name}")) == ["spot"]
+
+
+def test_calls_that_hang_in_one_namespace_hold_up_no_other(cluster, install, namespace):
+    hanging = cluster.add_namespace("a-hanging")
+    for where, count in ((hanging, 48), (namespace, 1)):
+        for _ in range(count):
+            cluster.create(pod("3", tier="spot"), where)
+        backdate(cluster, where, count)
+    with socket.create_server(("127.0.0.1", 0), backlog=128) as silent:
+        dead = SimpleNamespace(ca=new_ca(timedelta(1)), url=f"https://127.0.0.1:{silent.getsockname()[1]}")
+        rules = [{"apiGroups": [""], "apiVersions": ["v1"], "operations": ["UPDATE"], "resources": ["pods"]}]
+        there = {"matchLabels": {"kubernetes.io/metadata.name": hanging}}
+        cluster.register_webhook(dead, "dead", rules=rules, namespaceSelector=there, timeoutSeconds=30)
+        time.sleep(1)
+        with install.controller() as controller:
+            cluster.bound_pods(namespace)
+            # At most the first few calls have given up by now, so the pod did not wait behind the 48.
+            assert controller.metric("poolfit_overflow_failures_total") <= 4
+        cluster.unregister_webhook("dead")
+    assert steps(cluster, hanging) == []
+    cluster.delete(f"/api/v1/namespaces/{hanging}/pods")
 
 
 def backdate(cluster, namespace, count=1):

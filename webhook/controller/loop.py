@@ -3,8 +3,8 @@
 import logging
 import threading
 import time
-from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
+from functools import partial
 from typing import Any
 
 import msgspec
@@ -14,8 +14,9 @@ from webhook.cluster.api import JSON_PATCH, Api, ClusterError
 from webhook.cluster.informer import Informer
 from webhook.cluster.resources import NAMESPACES
 from webhook.controller.metrics import ControllerMetrics
-from webhook.controller.step import Opening, next_step, patch_of
+from webhook.controller.step import Opening, next_step, origin_of, patch_of
 from webhook.controller.waiting import UNSCHEDULED, Waiting
+from webhook.controller.work_queue import WorkQueue
 from webhook.engine.pod import Namespace
 from webhook.engine.tiers.policy import Policy
 from webhook.engine.tiers.tier import Tier
@@ -24,9 +25,7 @@ from webhook.runtime.reload import LivePolicy
 log = logging.getLogger(__name__)
 
 _ROUND_SECONDS = 0.25
-_RETRY_SECONDS = 10
 _CALL_SECONDS = 10
-_CALLS_AT_ONCE = 8
 _OTHER_TIERS = "(computed or unknown)"
 
 
@@ -48,7 +47,7 @@ class Controller:
         self._policy = policy
         self._metrics = metrics
         self._plans: dict[str, _Plan] = {}
-        self._calls = ThreadPoolExecutor(_CALLS_AT_ONCE, "overflow")
+        self._queue = WorkQueue(metrics.failures.inc)
 
     def unready(self) -> str | None:
         if not self.pods.watching or self.namespaces.known is None:
@@ -56,9 +55,9 @@ class Controller:
         return None
 
     def run(self, stop: threading.Event) -> None:
+        threading.Thread(target=self._queue.run, args=(stop,), daemon=True).start()
         while not stop.wait(_ROUND_SECONDS):
             self._round()
-        self._calls.shutdown(cancel_futures=True)
 
     def _round(self) -> None:
         policy, now, namespaces = self._policy.current, time.time(), self.namespaces.known or {}
@@ -69,40 +68,45 @@ class Controller:
         for key, waiting in list((self.pods.known or {}).items()):
             if waiting is None:
                 continue
-            tier = policy.tiers.get(waiting.record.tier or "")
+            tier = origin_of(waiting, policy)
             if tier is None or not tier.is_empty:
                 waits.setdefault(_label(tier), []).append(now - waiting.since)
             if namespace := namespaces.get(key.partition("/")[0]):
                 plan = earlier.get(key)
                 if not (plan and plan.waiting is waiting and plan.namespace is namespace and plan.policy is policy):
-                    plan = _Plan(waiting, namespace, policy, _step_for(key, waiting, namespace, policy))
+                    step = _step_for(key, waiting, namespace, policy)
+                    not_before = plan.not_before if plan and plan.waiting.uid == waiting.uid else 0
+                    if step and plan and plan.waiting.awaits_claim:  # No tier could have helped until now.
+                        not_before = now + step.origin.overflow_after
+                    if tier is None and (plan is None or plan.policy is not policy):
+                        log.warning("pod %s waits on a tier that the policy no longer has, and cannot overflow", key)
+                    plan = _Plan(waiting, namespace, policy, step, not_before)
                 self._plans[key] = plan
                 if plan.step and now >= max(plan.step.due, plan.not_before):
-                    plan.not_before = float("inf")
-                    self._calls.submit(self._take, key, plan, plan.step)
+                    self._queue.add(namespace.name, waiting.uid, partial(self._take, key, plan, plan.step))
+        self._queue.keep_only({plan.waiting.uid for plan in self._plans.values()}, namespaces)
         self._metrics.waits = waits
         informers: dict[str, Informer[Any]] = {"pods": self.pods, "namespaces": self.namespaces}
         self._metrics.set_watches({name: (len(each.known or ()), each.watching) for name, each in informers.items()})
 
     def _take(self, key: str, plan: _Plan, step: Opening) -> None:
+        if (
+            plan.step is None
+            or plan.policy is not self._policy.current
+            or plan.waiting is not (self.pods.known or {}).get(key)
+        ):
+            return
+        patch = msgspec.to_builtins(patch_of(plan.waiting, step))
         try:
-            if plan.policy is self._policy.current and plan.waiting is (self.pods.known or {}).get(key):
-                patch = msgspec.to_builtins(patch_of(plan.waiting, step))
-                self._api.call(
-                    "PATCH",
-                    UNSCHEDULED.path_of(key),
-                    patch,
-                    headers={"Content-Type": JSON_PATCH},
-                    timeout=_CALL_SECONDS,
-                )
-                if step.tolerations:
-                    self._report(key, plan.waiting, step)
-        except Exception as error:
-            # After a 404 or a 409 the watch brings news of the pod.
-            if not isinstance(error, ClusterError) or error.status not in (404, 409):
-                self._metrics.failures.inc()
-                log.error("cannot open tier %s to pod %s: %s", step.target.name, key, error)
-        plan.not_before = time.time() + _RETRY_SECONDS
+            headers = {"Content-Type": JSON_PATCH}
+            self._api.call("PATCH", UNSCHEDULED.path_of(key), patch, headers=headers, timeout=_CALL_SECONDS)
+        except ClusterError as error:
+            if error.status not in (404, 409):  # After those two, the watch brings news of the pod.
+                raise
+        else:
+            if step.tolerations:
+                self._report(key, plan.waiting, step)
+        plan.step = None
 
     def _report(self, key: str, waiting: Waiting, step: Opening) -> None:
         namespace, _, name = key.partition("/")

@@ -34,13 +34,26 @@ class Opening(Struct, frozen=True):
     """None at all for the step that only notes when a gated pod began to wait."""
 
 
+def origin_of(waiting: Waiting, policy: Policy) -> Tier | None:
+    """The tier that the record names. If that was renamed, it is the tier of the nodes that the pod was sent to."""
+    tier = policy.tier(waiting.record.tier or "")
+    if tier and not tier.computed:
+        return tier
+    ours = still_present(waiting.pod, waiting.record)
+    affinity = ours.node_affinity
+    expressions = [*(affinity.required[0] if affinity.required else ()), *affinity.preferred]
+    chosen = as_chosen(waiting.pod.spec.node_selector) | {each.key: set(each.values or ()) for each in expressions}
+    return next(iter(policy.tiers_selected_by(chosen)), tier)
+
+
 def next_step(waiting: Waiting, namespace: Namespace, policy: Policy) -> Opening | None:
     """The record only points at a tier. The chain is the policy's, as far as the pod's fixed affinity has it."""
     pod, record = waiting.pod, waiting.record
-    origin = policy.tier(record.tier or "")
+    origin = origin_of(waiting, policy)
     if (
         policy.audits(namespace.name)
-        or not (origin and origin.overflow_after)
+        or waiting.awaits_claim
+        or not (origin and origin.overflow)
         or exemption(pod, namespace, policy, NO_CLUSTER)
     ):
         return None
@@ -54,13 +67,15 @@ def next_step(waiting: Waiting, namespace: Namespace, policy: Policy) -> Opening
     position = 0
     for target in policy.tiers_named(origin.overflow):
         is_inside = origin.holds_all({key: set(values) for key, values in target.selects.items()})
-        if not (is_inside or _is_within(target, ours, pod.spec.node_selector)):
-            continue
-        if target.name not in record.overflow or ruled_out(demand, target) or check_whitelist(demand, target):
+        # An affinity that has the target's nodes shows that it passed the checks, whatever it was called then.
+        has_passed = target.name in record.overflow if is_inside else _is_within(target, ours, pod.spec.node_selector)
+        if not has_passed or ruled_out(demand, target) or check_whitelist(demand, target):
             continue
         position += not all(each.is_covered_by(origin.tolerations) for each in target.tolerations)
         if tolerations := missing_tolerations(target.tolerations, demand):
-            if record.gated and not record.ungated_at:  # The condition's time is that of the gate, not of its removal.
+            if (
+                origin.overflow_after and record.gated and not record.ungated_at
+            ):  # The condition's time is that of the gate, not of its removal.
                 return Opening(0, origin, target, ())
             # After a controller was down, each tier still gets its whole turn.
             last = record.opened_at.timestamp() if record.opened_at else 0

@@ -1,5 +1,6 @@
 """Pods that have no node yet, as the controller follows them."""
 
+import re
 from datetime import datetime
 
 from msgspec import Struct
@@ -7,6 +8,10 @@ from msgspec import Struct
 from webhook.cluster.resources import Resource
 from webhook.engine.pod import Metadata, Pod, PodSpec, View
 from webhook.engine.record.record import Record, record_of
+
+_FOR_A_CLAIM = re.compile(
+    r'persistentvolumeclaim "|unbound immediate|non-existent pv|ReadWriteOncePod|waiting for ephemeral'
+)
 
 
 class Waiting(Struct, frozen=True):
@@ -17,6 +22,8 @@ class Waiting(Struct, frozen=True):
     uid: str
     version: str
     since: float
+    awaits_claim: bool
+    """Whether the scheduler has not looked at any node yet, because a claim is missing or unbound."""
 
 
 class _Metadata(Metadata, frozen=True):
@@ -29,6 +36,7 @@ class _Condition(View, frozen=True):
     type: str = ""
     status: str = ""
     reason: str = ""
+    message: str = ""
     last_transition_time: datetime | None = None
 
 
@@ -52,7 +60,13 @@ class _Shape(View, frozen=True):
                 # The time is cut to whole seconds, and a wait must not come out short.
                 since = each.last_transition_time.timestamp() + 1 if each.last_transition_time else None
                 since = record.ungated_at.timestamp() if record.ungated_at else since
-                return Waiting(pod, record, meta.uid, meta.resource_version, since) if since else None
+                return (
+                    Waiting(
+                        pod, record, meta.uid, meta.resource_version, since, bool(_FOR_A_CLAIM.search(each.message))
+                    )
+                    if since
+                    else None
+                )
         return None
 
 
