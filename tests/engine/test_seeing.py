@@ -356,13 +356,12 @@ def test_a_peer_pods_requests_are_not_held_against_its_worker_node():
     assert forecast(pod("8", runtimeClassName="kata-remote"), IN_X, ELSEWHERE, under=rules(sections=machines)) == "a"
 
 
-def test_thousands_of_nodes_make_few_kinds_and_a_hostname_is_still_found():
+def test_among_thousands_of_nodes_a_label_of_one_is_found():
     nodes = [
         node(pool, {ZONE: "xyz"[n % 3], "id": f"i-{pool}{n}", "rack": f"r{n // 2}"}, n, memory=f"{16_000_000 + n}Ki")
         for pool in "ab"
         for n in range(1000)
     ]
-    assert len(snapshot(*nodes).nodes.all) == 6
     assert [
         forecast(claiming(), *nodes, claim(volumeName="v"), volume("v", "", ("id", id))) for id in ("i-a7", "i-b7")
     ] == ["a", "alone-volume"]

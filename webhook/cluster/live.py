@@ -18,9 +18,9 @@ from webhook.cluster.informer import Informer
 from webhook.cluster.objects import FOR_DECISIONS, Objects
 from webhook.cluster.resources import CLAIMS, NAMESPACES, NODES, VOLUMES, Resource
 from webhook.cluster.siblings import SPLIT_PODS, Siblings
-from webhook.engine.nodes.storage import MOST_CLAIMS, Storage
+from webhook.engine.nodes.storage import MOST_CLAIMS
 from webhook.engine.pod import Namespace
-from webhook.engine.snapshot.grouped_nodes import GroupedNodes
+from webhook.engine.snapshot.node_index import NodeIndex
 from webhook.engine.snapshot.snapshot import Snapshot
 
 log = logging.getLogger(__name__)
@@ -62,10 +62,10 @@ class LiveCluster:
                 objects = Objects(FOR_DECISIONS)
                 objects.known = {r: known for r, each in self.informers.items() if (known := each.known) is not None}
                 objects.unseen = [resource for resource in self.informers if resource not in objects.known]
-                kinds = GroupedNodes(list(objects[NODES].values()), kinds)
+                kinds = NodeIndex(list(objects[NODES].values()), kinds)
                 unseen = tuple(resource.plural for resource in objects.unseen)
                 taken = self.siblings.taken if self.siblings else None
-                self.snapshot, built_from = replace(objects.snapshot(kinds=kinds), unseen=unseen, taken=taken), state
+                self.snapshot, built_from = replace(objects.snapshot(nodes=kinds), unseen=unseen, taken=taken), state
                 pause = min((time.thread_time() - started) * _REST, 2)
 
     def _follow_siblings(self) -> None:
@@ -105,7 +105,8 @@ class LiveCluster:
         return replace(
             snapshot,
             namespaces={namespace: namespaces.get(namespace) or Namespace(namespace, readable=False)},
-            storage=storage and Storage(over(CLAIMS, storage.claims), over(VOLUMES, storage.volumes), storage.classes),
+            storage=storage
+            and replace(storage, claims=over(CLAIMS, storage.claims), volumes=over(VOLUMES, storage.volumes)),
         )
 
     def _look_up(self, resource: Resource[Any], key: str) -> Future[_Found] | None:

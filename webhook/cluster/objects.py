@@ -22,7 +22,8 @@ from webhook.cluster.resources import (
 from webhook.documents.objects import Found
 from webhook.engine.nodes.node import Node
 from webhook.engine.nodes.storage import Storage
-from webhook.engine.snapshot.grouped_nodes import GroupedNodes
+from webhook.engine.nodes.volumes import FreeVolumes
+from webhook.engine.snapshot.node_index import NodeIndex
 from webhook.engine.snapshot.snapshot import Snapshot
 
 STORAGE: tuple[Resource[Any], ...] = (CLAIMS, VOLUMES, STORAGE_CLASSES)
@@ -81,7 +82,9 @@ class Objects:
         unseen = ", ".join(resource.plural for resource in self.unseen)
         return [f"Left out of account, for lack of the right to list them: {unseen}."] if unseen else []
 
-    def snapshot(self, installation: Installation | None = None, kinds: GroupedNodes | None = None) -> Snapshot:
+    def snapshot(
+        self, installation: Installation | None = None, nodes: NodeIndex | None = None, free: FreeVolumes | None = None
+    ) -> Snapshot:
         """Without the installation's own configuration, the webhook is taken to be registered as it is shipped."""
         scope = None
         if installation:
@@ -93,7 +96,9 @@ class Objects:
         return Snapshot(
             self[NAMESPACES],
             scope,
-            (kinds or GroupedNodes(self[NODES].values())) if NODES in self.known else None,
-            Storage(self[CLAIMS], self[VOLUMES], self[STORAGE_CLASSES]) if has_storage else None,
+            (nodes or NodeIndex(self[NODES].values())) if NODES in self.known else None,
+            Storage(self[CLAIMS], self[VOLUMES], self[STORAGE_CLASSES], free or FreeVolumes(self[VOLUMES].values()))
+            if has_storage
+            else None,
             unseen=tuple(resource.plural for resource in unseen),
         )

@@ -8,7 +8,8 @@ import msgspec
 from webhook.cluster.shapes import Shape
 from webhook.engine.nodes.node_kind import ZONE
 from webhook.engine.nodes.selectors import AnyOf, of_terms
-from webhook.engine.nodes.storage import Claim, FreeVolume, StorageClass, Volume
+from webhook.engine.nodes.storage import Claim, StorageClass
+from webhook.engine.nodes.volumes import Vacancy, Volume
 from webhook.engine.pod import ClaimSpec, ClaimTemplate, Expression, Metadata, Terms, View
 from webhook.engine.quantity import Quantity
 
@@ -73,7 +74,7 @@ class VolumeShape(Shape, frozen=True):
             return Volume(nodes)
         size, kept_for = spec.capacity.get("storage", 0), f"{claim.namespace}/{claim.name}" if claim else ""
         return Volume(
-            nodes, FreeVolume(spec.storage_class_name, size, labels, spec.access_modes, spec.volume_mode, kept_for)
+            nodes, Vacancy(spec.storage_class_name, size, labels, spec.access_modes, spec.volume_mode, kept_for)
         )
 
 

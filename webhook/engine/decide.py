@@ -144,9 +144,11 @@ def _with_machine(
     )
 
 
-def _archs_of(tier: Tier | None, snapshot: Snapshot) -> set[str]:
-    kinds = () if tier is None else snapshot.nodes.of(tier) if snapshot.nodes and tier.selects else (tier,)
-    return {arch for kind in kinds for arch in kind.labels.get(spelling_in(kind.labels, ARCH), ())}
+def _archs_of(tier: Tier | None, snapshot: Snapshot) -> frozenset[str]:
+    if tier is None:
+        return frozenset()
+    index, declared = snapshot.nodes, tier.labels.get(spelling_in(tier.labels, ARCH), frozenset())
+    return declared | index.labels.values(ARCH, index.of(tier).members) if index and tier.selects else declared
 
 
 def _refusal(deny: bool, audit: bool) -> Outcome:

@@ -13,7 +13,6 @@ from webhook.engine.nodes.node import Node, is_made_to_measure
 from webhook.engine.nodes.node_kind import ARCH, HOSTNAME, OS
 from webhook.engine.nodes.taints import Taint
 from webhook.engine.quantity import CPU, MEMORY, MIB, PODS, counts_bytes, divide_up, format_amount, is_extended
-from webhook.engine.snapshot.grouped_nodes import GroupedNodes
 from webhook.engine.tiers.tier import AUTO
 from webhook.fleet.daemon_overhead import DaemonOverhead
 from webhook.policy.schema import ACCELERATORS, POOL_LABELS
@@ -22,6 +21,7 @@ from webhook.policy.values import parse_amount
 # A pod may pick nodes through these two, but a host is less than a pool and a compute class spans several.
 POOL_KEYS = [key for key in POOL_LABELS if key not in (HOSTNAME, "cloud.google.com/compute-class")]
 _MOST_VALUES = 12
+_LEAST_IDS = 32  # With fewer nodes, a label may differ on each of them and still be that of a pool.
 # These change with each upgrade or node, or repeat a stable label.
 _NOT_OF_A_POOL = Globs(
     ("*beta.kubernetes.io/*", "*image*", "*[vV]ersion*", "*LaunchTemplate*", "*instance-id", "*hash*")
@@ -90,13 +90,15 @@ def _free_name(value: str, taken: set[str]) -> str:
 
 def _telling_keys(nodes: Sequence[Node]) -> list[str]:
     """The labels that tell pools apart. Declared, they still do so when a pool has scaled to zero."""
-    own_keys = GroupedNodes(nodes).own_keys
-    keys = sorted({key for node in nodes for key in node.labels} - {OS, ARCH, HOSTNAME} - own_keys)
-    return [
-        OS,
-        ARCH,
-        *(key for key in keys if key not in _NOT_OF_A_POOL and len({n.labels.get(key) for n in nodes}) > 1),
-    ]
+    names, telling = {node.name for node in nodes}, [OS, ARCH]
+    for key in sorted({key for node in nodes for key in node.labels} - {OS, ARCH, HOSTNAME}):
+        found = [node.labels[key] for node in nodes if key in node.labels]
+        distinct = len(set(found))
+        is_a_name = distinct == len(found) and names.issuperset(found)
+        is_an_id = distinct >= _LEAST_IDS and distinct > len(found) / 2
+        if not (is_a_name or is_an_id or key in _NOT_OF_A_POOL) and (distinct > 1 or len(found) < len(nodes)):
+            telling.append(key)
+    return telling
 
 
 def _add_lacking(pools: Sequence[Pool]) -> None:

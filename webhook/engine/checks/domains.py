@@ -1,16 +1,14 @@
 """Some pods depend on where other pods or new volumes land. Then only a tier that keeps every domain is safe."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 
 from webhook.engine.basics.reasons import Reason
 from webhook.engine.basics.wording import listed, quoted
 from webhook.engine.checks.demand import Domains, Tie
 from webhook.engine.checks.evidence import Unproven
 from webhook.engine.checks.rejection import Rejection
-from webhook.engine.nodes.node_kind import HOSTNAME, NodeKind
-from webhook.engine.snapshot.grouped_nodes import GroupedNodes
-
-_UNLABELLED = frozenset(("(none)",))
+from webhook.engine.checks.sieve import Candidates
+from webhook.engine.nodes.node_kind import HOSTNAME
 
 
 class LostDomains(Rejection, frozen=True):
@@ -42,29 +40,19 @@ _REJECTIONS = {Tie.AFFINITY: ApartFromPartner, Tie.CLAIM: ApartFromVolume, Tie.U
 
 
 def check_domains(
-    domains: Domains,
-    usable: Sequence[NodeKind],
-    unsteered: Callable[[], Iterable[NodeKind]],
-    kinds: GroupedNodes,
-    by_name: bool,
+    domains: Domains, usable: Candidates, unsteered: Callable[[], Iterable[Candidates]], by_name: bool
 ) -> Rejection | None:
-    """`usable` are the tier's kinds that take the pod, and `unsteered` those that it could have without a tier."""
-    key, rejection = domains.key, _REJECTIONS.get(domains.tie, LostDomains)
+    """`usable` are the tier's nodes that take the pod, and `unsteered` gives those open to it without a tier."""
+    key, rejection, labels = domains.key, _REJECTIONS.get(domains.tie, LostDomains), usable.index.labels
     if by_name and domains.tie is Tie.UNKNOWN_CLAIM:
         return None
     if key == HOSTNAME:
         return rejection(domains, frozenset())
-    values, everywhere = kinds.values(key)
-    if not usable[0].complete and key not in usable[0].labels:
+    values, everywhere = labels.by_value(key).keys(), labels.with_key(key) == labels.all
+    if not (usable.now or usable.later) and all(key not in kind.labels for kind in usable.declared):
         return None if by_name or not values or (everywhere and len(values) == 1) else Unproven(key, "nodeLabels")
-    kept = values_among(usable, domains)
+    kept = usable.domains(domains)
     if values <= kept and (everywhere or domains.tie is not Tie.ANTI_AFFINITY):
         return None
-    lost = values_among(unsteered(), domains) - kept
+    lost = frozenset[str]().union(*(each.domains(domains) for each in unsteered())) - kept
     return rejection(domains, lost) if lost else None
-
-
-def values_among(kinds: Iterable[NodeKind], domains: Domains) -> frozenset[str]:
-    """An anti-affinity lets any number of pods onto the nodes without its label, so to it they are a domain too."""
-    absent = _UNLABELLED if domains.tie is Tie.ANTI_AFFINITY else ()
-    return frozenset[str]().union(*(kind.labels.get(domains.key, absent) for kind in kinds))

@@ -8,7 +8,7 @@ from webhook.engine.checks.system import WINDOWS
 from webhook.engine.nodes.node_kind import OS, NodeKind
 from webhook.engine.nodes.selectors import of_map, unmet
 from webhook.engine.quantity import is_extended
-from webhook.engine.snapshot.grouped_nodes import GroupedNodes
+from webhook.engine.snapshot.node_index import NodeIndex
 
 
 class Unproven(Rejection, frozen=True):
@@ -24,17 +24,18 @@ class Unproven(Rejection, frozen=True):
         return f"declare that in its {self.section}"
 
 
-def check_evidence(demand: Demand, kind: NodeKind, kinds: GroupedNodes) -> Unproven | None:
+def check_evidence(demand: Demand, kind: NodeKind, index: NodeIndex) -> Unproven | None:
     """A demand that every node of the cluster meets needs no more proof."""
     if kind.complete and not kind.elastic:
         return None
     for name, amount in demand.size.items():
-        if amount and is_extended(name) and not (demand.peer or kind.room.get(name) or kinds.all_have(name, amount)):
+        is_unlisted = amount and is_extended(name) and not (demand.peer or kind.room.get(name))
+        if is_unlisted and index.with_room(name, amount) != index.labels.all:
             return Unproven(name, "allocatable")
     if kind.complete:
         return None
     wanted = [*demand.labels, *(any_of for reach in demand.volumes for any_of in reach.nodes)]
     if demand.spec.os and demand.spec.os.name == WINDOWS:
         wanted.append(of_map({OS: WINDOWS}))
-    fault = unmet(wanted, kind.labels, kinds.all_meet)
+    fault = unmet(wanted, kind.labels, lambda each: index.labels.meeting(each) == index.labels.all)
     return Unproven(fault.key, "nodeLabels") if fault else None

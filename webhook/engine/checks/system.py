@@ -21,8 +21,11 @@ class WrongSystem(Rejection, frozen=True):
         return f"runs {listed(sorted(self.systems))}, and the pod is for {listed([self.wanted])}"
 
 
-def check_system(demand: Demand, kind: NodeKind, by_name: bool) -> WrongSystem | None:
-    systems = kind.labels.get(OS) or kind.labels.get(spelling_in(kind.labels, OS))
+def systems_of(kind: NodeKind) -> frozenset[str]:
+    return kind.labels.get(spelling_in(kind.labels, OS), frozenset())
+
+
+def check_system(demand: Demand, systems: frozenset[str], by_name: bool) -> WrongSystem | None:
     if not systems:
         return None
     if stated := demand.spec.os:

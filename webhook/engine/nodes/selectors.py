@@ -15,9 +15,9 @@ AnyOf = Sequence[Sequence[Expression]]
 
 NO_TERM = Expression()
 """What is unmet when there is no alternative at all."""
-_STABLE = {f"beta.kubernetes.io/{name}": f"kubernetes.io/{name}" for name in ("os", "arch")}
-_SPELLINGS = {key: (stable, beta) for beta, stable in _STABLE.items() for key in (stable, beta)}
-_INTEGER = re.compile(r"[+-]?[0-9]{1,19}")
+STABLE = {f"beta.kubernetes.io/{name}": f"kubernetes.io/{name}" for name in ("os", "arch")}
+_SPELLINGS = {key: (stable, beta) for beta, stable in STABLE.items() for key in (stable, beta)}
+INTEGER = re.compile(r"[+-]?[0-9]{1,19}")
 
 
 def of_map(labels: Mapping[str, str]) -> AnyOf:
@@ -96,7 +96,7 @@ def accepted(expression: Expression, values: frozenset[str]) -> frozenset[str]:
             return frozenset()
         case "Gt" | "Lt":
             bound, sign = named[0] if len(named) == 1 else "", 1 if expression.operator == "Gt" else -1
-            numbers = filter(_INTEGER.fullmatch, values if _INTEGER.fullmatch(bound) else ())
+            numbers = filter(INTEGER.fullmatch, values if INTEGER.fullmatch(bound) else ())
             return frozenset(value for value in numbers if sign * int(value) > sign * int(bound))
         case _:
             return values

@@ -1,16 +1,13 @@
 """Where the volumes of a pod's claims can attach."""
 
-import math
-from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import islice
 
 from msgspec import Struct
 
 from webhook.engine.nodes.node_kind import HOSTNAME, ZONE
-from webhook.engine.nodes.selectors import NODE_NAME, AnyOf, matches, of_map, of_selector
-from webhook.engine.pod import ClaimSpec, ClaimTemplate, Expression, PodSpec
-from webhook.engine.quantity import Quantity, QuantityError, parse_milli
+from webhook.engine.nodes.selectors import NODE_NAME, AnyOf, of_map
+from webhook.engine.nodes.volumes import FreeVolumes, Volume
+from webhook.engine.pod import ClaimSpec, ClaimTemplate, PodSpec
 
 MOST_CLAIMS = 32
 """Of one pod. Of any more, nothing is taken to be known."""
@@ -36,38 +33,6 @@ class Claim(Struct, frozen=True, gc=False):
         return cls("", storage_class, annotations.get(_SELECTED_NODE, ""), spec)
 
 
-class FreeVolume(Struct, frozen=True, gc=False):
-    """What a claim goes by in choosing among volumes that are not bound yet."""
-
-    storage_class: str
-    size: Quantity
-    labels: Mapping[str, str]
-    access_modes: frozenset[str]
-    volume_mode: str
-    kept_for: str = ""
-
-    def suits(self, claim: ClaimSpec) -> bool:
-        return (
-            not self.kept_for
-            and self.volume_mode == (claim.volume_mode or "Filesystem")
-            and self.access_modes.issuperset(claim.access_modes or ())
-            and _amount(self.size) >= _amount((claim.resources.requests or {}).get("storage", 0))
-            and (claim.selector is None or matches([of_selector(claim.selector)], self.labels))
-        )
-
-
-def _amount(size: Quantity) -> float:
-    try:
-        return parse_milli(size)
-    except QuantityError:  # The API server takes sizes that no disk has.
-        return math.inf
-
-
-class Volume(Struct, frozen=True, gc=False):
-    nodes: Sequence[AnyOf]
-    offer: FreeVolume | None = None
-
-
 class StorageClass(Struct, frozen=True):
     nodes: Sequence[AnyOf]
     binds_at_once: bool
@@ -91,6 +56,7 @@ class Storage(Struct, frozen=True):
     """By `namespace/name`."""
     volumes: Mapping[str, Volume]
     classes: Mapping[str, StorageClass]
+    free: FreeVolumes
 
     def reaches(self, spec: PodSpec, namespace: str) -> list[Reach]:
         claims: list[tuple[str, Claim | None]] = []
@@ -116,13 +82,11 @@ class Storage(Struct, frozen=True):
         return claim is None or (claim.volume != "" and claim.volume not in self.volumes)
 
     def _unbound(self, claims: list[tuple[str, Claim | None]], namespace: str) -> list[Reach]:
-        free = [(volume, volume.offer) for volume in list(self.volumes.values()) if volume.offer]
-        kept = {offer.kept_for: volume for volume, offer in free}
         # A claim of which nothing is known could get any free volume, and a local one ties it to a single host.
-        anywhere = HOSTNAME if any(volume.nodes and not offer.kept_for for volume, offer in free) else ZONE
+        anywhere = HOSTNAME if self.free.are_tied_to_nodes else ZONE
         reaches, seeking = [], []
         for name, claim in claims:
-            if volume := kept.get(f"{namespace}/{name}"):
+            if volume := self.free.kept.get(f"{namespace}/{name}"):
                 reaches.append(Reach(name, volume.nodes))
             elif claim is None or claim.spec is None:
                 reaches.append(Reach(name, open_keys=(anywhere,), known=False))
@@ -134,29 +98,23 @@ class Storage(Struct, frozen=True):
                     reaches.append(_landing(name, made_by.nodes, made_by))
                 else:
                     seeking.append((name, claim.spec, class_name))
-        return reaches + list(self._among_free(seeking, free))
+        return reaches + list(self._among_free(seeking))
 
     def _default_class(self) -> str:
         classes = list(self.classes.items())
         defaults = [(each.default_since, name) for name, each in classes if each.default_since is not None]
         return max(defaults)[1] if defaults else ""
 
-    def _among_free(
-        self, claims: list[tuple[str, ClaimSpec, str]], free: list[tuple[Volume, FreeVolume]]
-    ) -> Iterator[Reach]:
-        """For claims that nothing provisions, as for local disks. Each needs a free volume of its own."""
-        alike = {repr((spec, class_name)): (name, spec, class_name) for name, spec, class_name in reversed(claims)}
-        counts = Counter(repr((spec, class_name)) for _, spec, class_name in claims)
-        fitting = {
-            key: {at for at, (_, offer) in enumerate(free) if offer.storage_class == class_name and offer.suits(spec)}
-            for key, (_, spec, class_name) in islice(alike.items(), _MOST_SEARCHES)
-        }
-        for key, (name, _, class_name) in alike.items():
-            if not (own := fitting.get(key)):  # Its volume may be on its way.
+    def _among_free(self, claims: list[tuple[str, ClaimSpec, str]]) -> Iterator[Reach]:
+        """For claims that nothing provisions, as for local disks. Each claim needs a free volume of its own."""
+        suiting = [self.free.suiting(spec, class_name) for _, spec, class_name in claims]
+        searched = list(dict.fromkeys(suiting))[:_MOST_SEARCHES]
+        for (name, _, class_name), own in zip(claims, suiting, strict=True):
+            if own and own in searched:
+                rivals = sum(1 for theirs in suiting if theirs and not theirs & ~own)
+                yield _landing(name, self.free.nodes_with(own, rivals), self.classes.get(class_name))
+            else:  # Its volume may be on its way.
                 yield Reach(name, open_keys=(HOSTNAME,), known=False)
-                continue
-            rivals = sum(counts[other] for other, theirs in fitting.items() if theirs and theirs <= own)
-            yield _landing(name, _nodes_with([free[at][0] for at in sorted(own)], rivals), self.classes.get(class_name))
 
 
 def _landing(claim: str, nodes: Sequence[AnyOf], storage_class: StorageClass | None) -> Reach:
@@ -166,21 +124,5 @@ def _landing(claim: str, nodes: Sequence[AnyOf], storage_class: StorageClass | N
     if storage_class and storage_class.provisions:
         return Reach(claim, nodes, tuple({ZONE: None, **keys}))
     # It gets any one of the free volumes, which is a matter of chance only if they are in different places.
-    places = [each for any_of in nodes for expressions in any_of for each in expressions for _ in each.values or (0,)]
-    return Reach(claim, nodes, tuple(keys) if len(places) > len(keys) else ())
-
-
-def _nodes_with(volumes: list[Volume], needed: int) -> Sequence[AnyOf]:
-    """Those that have so many of these volumes. There may be thousands, so those of one key become one expression."""
-    if not all(volume.nodes for volume in volumes):
-        return []
-    counts: dict[str, Counter[str]] = defaultdict(Counter)
-    others = []
-    for expressions in (expressions for volume in volumes for expressions in volume.nodes[0]):
-        if len(expressions) == 1 and expressions[0].operator == "In":
-            for value in expressions[0].values or ():
-                counts[expressions[0].key][value] += 1
-        else:
-            others.append(expressions)
-    enough = {key: [value for value, count in found.items() if count >= needed] for key, found in counts.items()}
-    return [[*([Expression(key, "In", values)] for key, values in enough.items()), *others]]
+    places = sum(len(each.values or (0,)) for any_of in nodes for expressions in any_of for each in expressions)
+    return Reach(claim, nodes, tuple(keys) if places > len(keys) else ())

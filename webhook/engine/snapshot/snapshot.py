@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from webhook.engine.nodes.selectors import AnyOf, matches
 from webhook.engine.nodes.storage import Storage
 from webhook.engine.pod import Namespace
-from webhook.engine.snapshot.grouped_nodes import GroupedNodes
+from webhook.engine.snapshot.node_index import NodeIndex
 
 Taken = Callable[[str], int | None]
 """By an owner's UID, the slots of its pods as a set of bits; None if they cannot be seen."""
@@ -26,7 +26,7 @@ class Snapshot(Struct, frozen=True):
     namespaces: Mapping[str, Namespace] = {}
     scope: Scope | None = None
     """None where the call itself shows that the webhook is called."""
-    nodes: GroupedNodes | None = None
+    nodes: NodeIndex | None = None
     storage: Storage | None = None
     taken: Taken | None = None
     """For each, None is "unknown"."""

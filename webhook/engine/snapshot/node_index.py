@@ -1,0 +1,112 @@
+"""A cluster's nodes, indexed by label, taint and size, so that a review costs about the same with 5,000 as with 5."""
+
+from collections.abc import Collection, Mapping
+
+from msgspec import Struct
+
+from webhook.engine.basics.bit_sets import Ladder, first, toggle
+from webhook.engine.nodes.label_index import LabelIndex
+from webhook.engine.nodes.node import Node, is_made_to_measure
+from webhook.engine.nodes.node_kind import HOSTNAME, NodeKind
+from webhook.engine.nodes.selectors import NODE_NAME, STABLE, Labels
+from webhook.engine.nodes.taints import Taint
+from webhook.engine.quantity import Resources
+from webhook.engine.tiers.tier import Tier
+
+ANY_NODE = Tier(name="")
+"""Stands for the nodes that a pod can use without a tier."""
+_MOST_REMEMBERED = 4096
+_NEW_NODE = frozenset(("(a new node)",))
+
+
+class TierNodes(Struct, frozen=True, eq=False):
+    """What is known of one tier's nodes. Sets of nodes are bit sets over the index."""
+
+    tier: Tier
+    members: int = 0
+    taints: Mapping[Taint, int] = {}
+    """The members' lasting taints that the tier does not tolerate."""
+    more_labels: Labels = {}
+    more_room: Resources = {}
+    """What the tier declares and no member has. Its future nodes are taken to be like a member, but with these."""
+    declared: tuple[NodeKind, ...] = ()
+    """Future nodes that are like no member."""
+
+
+class NodeIndex:
+    def __init__(self, nodes: Collection[Node], earlier: "NodeIndex | None" = None) -> None:
+        """`earlier` saves the work on nodes that have not changed since, and is left as it is."""
+        self.labels: LabelIndex = LabelIndex(earlier.labels if earlier else None)
+        self.elastic: int = earlier.elastic if earlier else 0
+        self._nodes: dict[int, Node] = dict(earlier._nodes) if earlier else {}
+        self._taints: dict[Taint, int] = dict(earlier._taints) if earlier else {}
+        self._named_by: dict[str, int] = dict(earlier._named_by) if earlier else {}
+        self._amounts: dict[str, dict[int, int]] = {k: dict(v) for k, v in earlier._amounts.items()} if earlier else {}
+        new = {id(node): node for node in nodes if node.allocatable}  # A node that has just joined tells nothing yet.
+        for position, node in list(self._nodes.items()):
+            if new.pop(id(node), None) is None:
+                self._toggle(position, self._nodes.pop(position))
+        for node in new.values():
+            self._nodes[position := first(~self.labels.all)] = node
+            self._toggle(position, node)
+        self._room = {resource: Ladder(holders) for resource, holders in self._amounts.items()}
+        self.host_keys = {HOSTNAME, *(key for key, mask in self._named_by.items() if mask == self.labels.with_key(key))}
+        """The labels that hold a node's name."""
+        self._by_tier: dict[Tier, TierNodes] = {}
+
+    def _toggle(self, position: int, node: Node) -> None:
+        bit, labels = 1 << position, {**node.labels, NODE_NAME: node.name}
+        self.labels.toggle(bit, labels)
+        self.elastic ^= bit if is_made_to_measure(node.labels) else 0
+        for key in (key for key, value in labels.items() if value == node.name):
+            toggle(self._named_by, key, bit)
+        for taint in set(node.untolerated(())):
+            toggle(self._taints, taint, bit)
+        for resource, amount in node.allocatable.items():
+            toggle(self._amounts.setdefault(resource, {}), amount, bit)
+
+    def with_room(self, resource: str, amount: int) -> int:
+        return self._room[resource].at_least(amount) if resource in self._room else 0
+
+    def of(self, tier: Tier) -> TierNodes:
+        if (found := self._by_tier.get(tier)) is None:
+            if len(self._by_tier) >= _MOST_REMEMBERED:  # Pods can have any number of tiers computed for them.
+                self._by_tier.clear()
+            found = self._by_tier[tier] = self._of(tier)
+        return found
+
+    def _of(self, tier: Tier) -> TierNodes:
+        members = self.labels.matching(tier.wanted)
+        new_host = {key: _NEW_NODE for key in (NODE_NAME, *self.host_keys) if key not in tier.labels}
+        if not members:
+            return TierNodes(tier, declared=(NodeKind(labels={**tier.labels, **new_host}, room=tier.room),))
+        labels = {
+            STABLE.get(key, key): more
+            for key, values in tier.labels.items()
+            if (more := frozenset(each for each in values if not self.labels.by_value(key).get(each, 0) & members))
+        }
+        room = {
+            name: amount
+            for name, amount in tier.room.items()
+            if amount and not members & self.with_room(name, amount + tier.reserved.get(name, 0))
+        }
+        taints = {
+            t: mask for t, mask in self._taints.items() if mask & members and not t.is_tolerated_by(tier.tolerations)
+        }
+        return TierNodes(tier, members, taints, labels | new_host if labels or room else {}, room)
+
+    def example(self, among: int, nodes: TierNodes, *, future: bool) -> NodeKind:
+        """One of these members as the checks see it, or else the future node that is like it."""
+        node, tier = self._nodes[first(among)], nodes.tier
+        labels = {key: frozenset((value,)) for key, value in (*node.labels.items(), (NODE_NAME, node.name))}
+        room = {name: max(amount - tier.reserved.get(name, 0), 0) for name, amount in node.allocatable.items()}
+        for key, more in nodes.more_labels.items() if future else ():
+            labels[key] = more if more is _NEW_NODE else more.union(labels.get(key, ()))
+        return NodeKind(
+            labels=labels,
+            room={**room, **nodes.more_room} if future else room,
+            taints=tuple(node.untolerated(tier.tolerations)),
+            elastic=tier.elastic or is_made_to_measure(node.labels),
+            complete=True,
+            exists=not future,
+        )
