@@ -38,10 +38,10 @@ class Objects:
         self.default_namespace = default_namespace
         self.known: dict[Resource[Any], dict[str, Any]] = {}
         self.unseen: list[Resource[Any]] = []
-        """Those that a cluster would not list."""
+        """The resources that the cluster refused to list."""
 
     def __getitem__(self, resource: Resource[Kept]) -> dict[str, Kept]:
-        """By name, or by `namespace/name`. Empty if nothing is known."""
+        """Returns the objects of a resource by name, or by `namespace/name`. It is empty if none is known."""
         return self.known.get(resource, {})
 
     def copy(self) -> "Objects":
@@ -63,7 +63,7 @@ class Objects:
                 self.unseen.append(resource)
 
     def add(self, found: Found) -> bool:
-        """Whether it is of a kind that is wanted. It replaces an earlier object of the same name."""
+        """Keeps the object in place of any earlier one of its name, and returns whether its kind is wanted."""
         resource = self._resources.get(found.kind)
         # Longhorn has a Node of its own, for one. Old manifests have their DaemonSets in the group `extensions`.
         if resource is None or found.group not in (None, resource.group, "extensions"):

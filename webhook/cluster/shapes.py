@@ -21,7 +21,7 @@ class Shape(View, frozen=True):
 
 
 def _shared(entries: Mapping[str, str] | None) -> dict[str, str]:
-    """Thousands of objects repeat the same few keys and values."""
+    """Interns the entries, since thousands of objects repeat the same few keys and values."""
     return {sys.intern(key): sys.intern(value) for key, value in (entries or {}).items() if key != LAST_APPLIED}
 
 
@@ -64,7 +64,7 @@ class PodShape(Shape, frozen=True):
     spec: PodSpec = PodSpec()
 
     def keep(self) -> tuple[str, Resources] | None:
-        """Only of a static pod, which takes room on its node as a DaemonSet's does."""
+        """Returns the node and the size of a static pod, which takes room as a DaemonSet's pod does, or else None."""
         is_static = MIRROR in (self.metadata.annotations or ())
         return (self.spec.node_name or "", pod_size(self.spec)) if is_static else None
 
@@ -103,7 +103,7 @@ class RuntimeClassShape(Shape, frozen=True):
     scheduling: PodSpec = PodSpec()
 
     def keep(self) -> PodSpec:
-        """What it adds to a pod."""
+        """Returns what the RuntimeClass adds to a pod."""
         parse_resources(self.overhead.pod_fixed or {})
         return replace(self.scheduling, overhead=self.overhead.pod_fixed)
 

@@ -25,7 +25,7 @@ def _stable(expressions: Iterable[Expression]) -> list[Expression]:
 
 @lru_cache(maxsize=256)
 def _shared(encoded: bytes) -> list[AnyOf]:
-    """Thousands of volumes are in the same few zones."""
+    """Returns one shared object for equal topologies, since thousands of volumes are in the same few zones."""
     return msgspec.msgpack.decode(encoded, type=list[AnyOf])
 
 

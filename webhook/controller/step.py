@@ -85,7 +85,7 @@ def next_step(waiting: Waiting, namespace: Namespace, policy: Policy) -> Opening
 
 
 def _is_within(tier: Tier, ours: Additions, selector: dict[str, str] | None) -> bool:
-    """Whether admission wrote the tier's nodes into the pod."""
+    """Whether the selector and affinity that poolfit gave the pod allow the tier's nodes."""
     for expressions in ours.node_affinity.required or [[]]:
         allowed = as_chosen(selector) | {each.key: set(each.values or ()) for each in expressions}
         if all(not allowed.get(key, set()).isdisjoint(values) for key, values in tier.selects.items()):

@@ -18,16 +18,16 @@ from webhook.engine.tiers.policy import Policy
 from webhook.engine.tiers.slots import DELETION_COST, MOST_SLOTS
 from webhook.engine.tiers.tier import Tier
 
-_ANNOTATION_LIMIT = 256 * 1024  # The API server's, on all keys and values of an object together.
+_ANNOTATION_LIMIT = 256 * 1024  # The API server's limit for all annotations of an object together.
 _MESSAGE_LIMIT = 600
 _COST_BYTES = len(f"{DELETION_COST}-{MOST_SLOTS}")
 _LEAST_ROOM = 1024  # With less, a second pass could find room for a shorter record where the first found none.
 
 
 def with_change(decision: Decision, pod: Pod, undone: Additions, left: Additions, policy: Policy) -> Decision:
-    """`pod` is already without what is `undone`.
+    """Returns the decision with its additions and its record. `undone` has been taken off `pod` already.
 
-    What is `left` of an earlier pass is for a tier that the policy no longer has. The record must go on telling of it.
+    `left` is what an earlier pass added for a tier that the policy no longer has. It stays, and stays in the record.
     """
     follows = decision.placement.follows if decision.placement else ()
     if decision.outcome in (Outcome.UNSTEERED, Outcome.SKIPPED) and not (
@@ -52,7 +52,7 @@ def with_change(decision: Decision, pod: Pod, undone: Additions, left: Additions
 
 
 def _to_record(left: Additions, added: Additions, tier: Tier | None, pod: Pod, policy: Policy) -> Additions:
-    """What this pass had to leave must not be recorded so that the next takes it back, as under a renamed tier."""
+    """Leaves out of the record whatever a further pass would take back, although this one could not."""
     if left.narrows:
         left -= undoable(pod, Record(v=1, tier=tier.name if tier else None, added=left), policy)
         # A record has room for one affinity.
@@ -95,12 +95,12 @@ def missing_tolerations(wanted: tuple[Toleration, ...], demand: Demand) -> tuple
 
 
 def waits(spec: PodSpec, tier: Tier) -> bool:
-    """Whether the overflow tiers open only later. They cannot for a spread that insists on counting them at once."""
+    """Whether overflow tiers open only after a wait. A spread with `nodeTaintsPolicy: Ignore` opens them at once."""
     return tier.overflow_after > 0 and "Ignore" not in _counting_closed_pools(spec).values()
 
 
 def _counting_closed_pools(spec: PodSpec) -> dict[int, str | None]:
-    """The spreads to which a pool that the pod may not enter yet is an empty domain, with their nodeTaintsPolicy."""
+    """Returns the nodeTaintsPolicy of each spread that would count a pool which is not open yet as an empty domain."""
     return {
         index: each.node_taints_policy
         for index, each in enumerate(spec.topology_spread_constraints or ())
@@ -141,7 +141,7 @@ def _record(decision: Decision, warnings: tuple[str, ...], added: Additions, pol
 
 
 def _annotation_bytes(pod: Pod) -> int:
-    """Without the record, which is about to be replaced."""
+    """The size of the pod's annotations without the record, which is about to be replaced."""
     annotations = pod.annotations
     if RECORD in annotations:
         annotations = {key: value for key, value in annotations.items() if key != RECORD}

@@ -35,7 +35,7 @@ def decide(
     survey: bool = False,
     changes: bool = True,
 ) -> Decision:
-    """The keywords are for previews.
+    """Decides where the pod should run. Only previews use the keyword arguments.
 
     `slot` says which of a workload's replicas the pod is, should its tier be a split. With `survey`, auto tries all of
     its tiers for a reader to see, where the best two would do to choose. Without `changes`, the decision says where
@@ -75,7 +75,7 @@ def unreadable(cause: str, audit: bool, reason: Reason = Reason.UNREADABLE_POD, 
 
 
 def too_complex(pod: Pod, excess: str, namespace: Namespace, policy: Policy, snapshot: Snapshot) -> Decision:
-    """The pod's own doing, unlike a fault of ours. Were it let through, bulk would be a way round `deny`."""
+    """A pod past the limits is unplaceable and not an error, or padding a pod would be a way round `deny`."""
     audit = policy.audits(namespace.name)
     if skip := exemption(pod, namespace, policy, snapshot) or given_node(pod):
         return _skipped(pod, skip, audit)
@@ -96,7 +96,7 @@ def _on_tier(
     if skip and (namespace.readable or not demand.peer):
         return Decision(Outcome.SKIPPED, skip.reason, skip.message, skip=skip, demand=demand)
     naming = name_tier(pod, namespace, demand, policy)
-    # What the pod itself asks for outranks its namespace, so only then can the namespace be done without.
+    # A tier that the pod names outranks its namespace's, so only such a pod is steered without the namespace.
     its_own = naming.reason is Reason.POD_SELECTOR or (naming.reason is Reason.POD_TIER and not policy.rules.forces)
     if not namespace.readable and (skip or not its_own):
         message = f"namespace {quoted(namespace.name)} could not be read, so the pod was not steered"

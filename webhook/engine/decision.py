@@ -28,7 +28,7 @@ class Decision(Struct, frozen=True, gc=False):
     record: str | None = None
     """The text that the record's annotation should have afterwards; None for no annotation."""
 
-    # The steps; None where one was not taken.
+    # What each step found, or None if the step was not taken.
     skip: Skip | None = None
     demand: Demand | None = None
     naming: Naming | None = None

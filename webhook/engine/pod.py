@@ -214,5 +214,5 @@ class Namespace(View, frozen=True):
     def of(
         cls, name: str, labels: dict[str, str] | None = None, annotations: dict[str, str] | None = None
     ) -> "Namespace":
-        """With the label that an API server gives every namespace."""
+        """Returns a namespace with the name label that an API server gives each one."""
         return cls(name, {**(labels or {}), "kubernetes.io/metadata.name": name}, annotations or {})

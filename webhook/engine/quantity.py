@@ -37,7 +37,7 @@ def parse_milli(quantity: Quantity) -> int:
     text = str(quantity)
     digits = text.rstrip("mKMGi")
     if len(digits) < 10 and digits.isascii() and digits.isdigit() and (unit := _USUAL.get(text[len(digits) :])):
-        return int(digits) * unit  # As nearly all are written, and at a third of the cost.
+        return int(digits) * unit  # Nearly all quantities look like this, and it takes a third of the time.
     match = _SYNTAX.fullmatch(text) if len(text) <= _MAX_LENGTH else None
     if match is None:
         raise QuantityError(f"{quoted(text)} is not a quantity{_advice(text)}")
@@ -79,12 +79,12 @@ def counts_bytes(resource: str) -> bool:
 
 
 def is_extended(resource: str) -> bool:
-    """Whether only some nodes have it."""
+    """Whether the resource is one that only some nodes have, such as a device."""
     return "/" in resource or resource.startswith("hugepages-")
 
 
 def format_shortfall(resource: str, requested: int, available: int) -> tuple[str, str]:
-    """Both in one unit. Where none suits both, they are rounded apart, to Mi."""
+    """Formats both amounts in one unit. If none suits both, they are rounded away from each other, to Mi."""
     if resource == CPU:
         suffix, unit = ("m", 1) if requested % 1000 or available % 1000 else ("", 1000)
     elif counts_bytes(resource):

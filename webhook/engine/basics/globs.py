@@ -17,5 +17,5 @@ class Globs:
 
 
 def plain_globs(patterns: Iterable[str]) -> Globs:
-    """In which a bracket is only a bracket."""
+    """Returns globs in which `[` is an ordinary character."""
     return Globs(pattern.replace("[", "[[]") for pattern in patterns)

@@ -38,7 +38,7 @@ class Toleration(Struct, frozen=True, omit_defaults=True, rename="camel"):
         return same_effect and (self.key, self.value) == (other.key, other.value)
 
     def cuts_short(self, other: "Toleration") -> bool:
-        """Whether this, standing first, would have a pod evicted earlier from a node that the other is for."""
+        """Whether this toleration, if it came first, would have the pod evicted sooner than the other allows."""
         if self.toleration_seconds is None or other.effect not in ("", "NoExecute") or self.key not in ("", other.key):
             return False
         shorter = other.toleration_seconds is None or self.toleration_seconds < other.toleration_seconds

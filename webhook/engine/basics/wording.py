@@ -32,7 +32,7 @@ def listed(names: Collection[str], limit: int = 8) -> str:
 
 @contextmanager
 def few_suggestions() -> Iterator[None]:
-    """Within it, all suggestions share one allowance, or a file of thousands of typos would take quadratic time."""
+    """Limits the comparisons of all suggestions together, or thousands of typos would take quadratic time."""
     token = _allowance.set(iter(range(_MOST_COMPARISONS)))
     try:
         yield

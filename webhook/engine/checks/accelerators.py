@@ -15,7 +15,7 @@ class NoAccelerator(Rejection, frozen=True):
 
 
 def check_accelerators(demand: Demand, tier: Tier, by_name: bool) -> NoAccelerator | None:
-    """Whoever asks by name for a tier that lists no sizes at all is believed."""
+    """If a pod names a tier that lists no sizes at all, the tier is taken to have the pod's accelerators."""
     for resource in demand.accelerators:
         if resource not in tier.room and not tier.is_empty and (tier.room or not by_name):
             return NoAccelerator(resource, demand.size[resource])

@@ -41,9 +41,9 @@ class Demand(Struct, frozen=True, gc=False):
     labels: Sequence[AnyOf] = ()
     """What the pod's own nodeSelector and required affinity ask of a node."""
     picked: Picks = ()
-    """The nodes that the pod names itself, unless by a tier's whole selector."""
+    """The nodes that the pod picks by pool labels. Empty if its nodeSelector is a tier's whole selector."""
     pool_labels: tuple[frozenset[str], ...] = ()
-    """For each alternative of those, the labels in it that tell one pool from another."""
+    """For each alternative in `picked`, the keys in it that name a pool."""
     volumes: Sequence[Reach] = ()
     domains: tuple[Domains, ...] = ()
     whitelist: Sequence[Toleration] = ()
@@ -53,7 +53,7 @@ class Demand(Struct, frozen=True, gc=False):
 
 
 def picks(wanted: Sequence[AnyOf], keys: Collection[str]) -> Picks:
-    """The alternative sets of nodes that a pod names through these keys; empty if it is content with others."""
+    """Returns the alternative sets of nodes that a pod picks by these keys, or nothing if it accepts others too."""
     alternatives: list[dict[str, set[str]]] = [{}]
     for any_of in wanted:
         earlier, alternatives = alternatives, []
@@ -67,7 +67,7 @@ def picks(wanted: Sequence[AnyOf], keys: Collection[str]) -> Picks:
 
 
 def chosen_by(picked: Picks) -> dict[str, set[str]]:
-    """What is as good as a nodeSelector: the keys that every alternative limits, with the values that they leave."""
+    """Returns the keys that every alternative limits, each with the values that some alternative allows."""
     return {
         key: set[str]().union(*(each[key] for each in picked))
         for key in picked[0]

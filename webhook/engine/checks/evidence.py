@@ -25,7 +25,7 @@ class Unproven(Rejection, frozen=True):
 
 
 def check_evidence(demand: Demand, kind: NodeKind, index: NodeIndex) -> Unproven | None:
-    """A demand that every node of the cluster meets needs no more proof."""
+    """What every node of the cluster has is taken to be true of the tier's future nodes as well."""
     if kind.complete and not kind.elastic:
         return None
     for name, amount in demand.size.items():

@@ -44,7 +44,7 @@ def check_labels(demand: Demand, kind: NodeKind) -> WrongLabel | None:
 
 
 def label_at_fault(wanted: Sequence[AnyOf], kind: NodeKind) -> tuple[str, frozenset[str]] | None:
-    """Its key, and the values that the nodes have. What is unknown of them is taken to fit."""
+    """Returns the key of a label that rules the nodes out, and its values there. Unknown labels are taken to fit."""
     fault = unmet(wanted, kind.labels, holds_if_absent if kind.complete else lambda _: True)
     return (fault.key, kind.labels.get(spelling_in(kind.labels, fault.key), frozenset())) if fault else None
 

@@ -8,10 +8,10 @@ from webhook.engine.basics.reasons import Reason
 
 
 class Rejection(Struct, frozen=True, gc=False):
-    """It keeps its numbers, and becomes words only when someone reads them. The words follow "tier NAME"."""
+    """Why a tier does not take a pod. Its text is made only when it is read, and follows the words "tier NAME"."""
 
     reason: ClassVar[Reason] = Reason.NO_FIT
-    """That of a pod which is left alone because of it."""
+    """The reason in the record of a pod that this rejection leaves alone."""
     firm: ClassVar[bool] = False
     """Whether the tier stays wrong for the pod even if an autoscaler brings other nodes."""
 

@@ -37,7 +37,7 @@ def check_whitelist(demand: Demand, tier: Tier) -> NotWhitelisted | None:
 
 
 def allowed_form(toleration: Toleration, whitelist: Sequence[Toleration]) -> Toleration | None:
-    """The plugin takes no operator for Equal in the whitelist but not in the pod, so it may need spelling out."""
+    """Returns the toleration in a form that the whitelist accepts, if any. That form may need `Equal` spelled out."""
     if not whitelist or toleration in whitelist:
         return toleration
     covering = [allowed for allowed in whitelist if allowed.covers(toleration)]
@@ -55,4 +55,4 @@ def _parse(text: str) -> Sequence[Toleration]:
     try:
         return msgspec.json.decode(text, type=list[Toleration])
     except (msgspec.DecodeError, UnicodeError, RecursionError):
-        return ()  # Then the plugin refuses every pod, whatever we do.
+        return ()  # With a malformed whitelist the API server refuses every pod, whatever we do.

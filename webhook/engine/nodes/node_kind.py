@@ -15,9 +15,9 @@ ARCH = "kubernetes.io/arch"
 class NodeKind(Struct, frozen=True, eq=False, kw_only=True):
     labels: Labels = {}
     room: Resources = {}
-    """Of one node."""
+    """What one such node offers to pods."""
     taints: tuple[Taint, ...] = ()
-    """The lasting ones that the pod itself must tolerate."""
+    """The lasting taints that the tier does not tolerate, so that the pod itself must."""
     elastic: bool = False
     """Whether nodes are made to measure, so that those of today are no limit on size."""
     complete: bool = False

@@ -35,7 +35,7 @@ def of_selector(selector: LabelSelector) -> AnyOf:
 
 
 def of_pod(spec: PodSpec) -> list[AnyOf]:
-    """Its nodeSelector and its required node affinity."""
+    """Returns what the pod's nodeSelector and required node affinity ask of a node."""
     wanted = [of_map(spec.node_selector)] if spec.node_selector else []
     return [*wanted, of_terms(terms)] if spec.affinity and (terms := spec.required_terms) else wanted
 
@@ -53,7 +53,7 @@ def holds_if_absent(expression: Expression) -> bool:
 
 
 def matches(wanted: Sequence[AnyOf], labels: Mapping[str, str]) -> bool:
-    """For one object, of which all labels are known."""
+    """Whether one object, of which all labels are known, matches."""
     keys = {
         spelling_in(labels, expression.key) for any_of in wanted for expressions in any_of for expression in expressions
     }

@@ -10,18 +10,18 @@ from webhook.engine.nodes.volumes import FreeVolumes, Volume
 from webhook.engine.pod import ClaimSpec, ClaimTemplate, PodSpec
 
 MOST_CLAIMS = 32
-"""Of one pod. Of any more, nothing is taken to be known."""
-_MOST_SEARCHES = 4  # Among the free volumes, for one pod's claims of different sizes and classes.
+"""How many of a pod's claims are looked at. Any further ones count as unknown."""
+_MOST_SEARCHES = 4  # How many different sets of free volumes one pod's claims may lead to.
 _CLASS_ANNOTATION = "volume.beta.kubernetes.io/storage-class"
 _SELECTED_NODE = "volume.kubernetes.io/selected-node"
 
 
 class Claim(Struct, frozen=True, gc=False):
     volume: str = ""
-    """Once it is bound, and then nothing else matters."""
+    """The volume that the claim is bound to. If there is one, the other fields do not matter."""
     storage_class: str | None = None
     node: str = ""
-    """That for which the scheduler is having its volume made."""
+    """The node for which the scheduler is having the volume made."""
     spec: ClaimSpec | None = None
 
     @classmethod
@@ -113,7 +113,7 @@ class Storage(Struct, frozen=True):
             if own and own in searched:
                 rivals = sum(1 for theirs in suiting if theirs and not theirs & ~own)
                 yield _landing(name, self.free.nodes_with(own, rivals), self.classes.get(class_name))
-            else:  # Its volume may be on its way.
+            else:  # No free volume suits the claim, but one may yet appear on any host.
                 yield Reach(name, open_keys=(HOSTNAME,), known=False)
 
 

@@ -20,7 +20,7 @@ class MachineChoice(Struct, frozen=True):
     reason: Reason
     message: str
     need: VmSize = VmSize()
-    """The pod's own, without the policy's overhead."""
+    """The size that the pod needs, without the policy's overhead."""
     machine: MachineType | None = None
     unplaceable: bool = False
     warnings: tuple[str, ...] = ()
@@ -30,17 +30,17 @@ class MachineChoice(Struct, frozen=True):
 def choose_machine(
     pod: Pod, machines: Machines, archs: Sequence[str], earlier: VmSize, before: Moved | None
 ) -> MachineChoice:
-    """`archs` are those that its worker node can have. The rest is from a previous pass: a machine never shrinks."""
+    """`archs` are those of the worker node. `earlier` and `before` come from the last pass: a machine never shrinks."""
     try:
         need, moved = vm_size_of(pod, earlier, before)
     except RefusedError as error:
         return MachineChoice(Reason.MACHINE_BAD_VALUE, str(error), earlier, unplaceable=True)
-    own = pod.annotations.get(MACHINE_TYPE)  # An empty one means none.
+    own = pod.annotations.get(MACHINE_TYPE)  # An empty annotation counts as absent.
     return replace(_own(own, need, archs, machines) if own else _best(need, archs, machines), moved=moved)
 
 
 def worker_archs(machines: Machines, wanted: Sequence[AnyOf], of_tier: Collection[str]) -> list[str]:
-    """Of the types' architectures, the default first. If there is only one, the worker's is of no account."""
+    """Returns the types' architectures that the worker can have, the default first. A sole one is always returned."""
     if len(machines.catalog.archs) == 1:
         return [machines.arch]
     return [
@@ -60,7 +60,7 @@ def _best(need: VmSize, archs: Sequence[str], machines: Machines) -> MachineChoi
         name = f"the default machine type, {default}" if default else "no machine type, as the policy has no default"
         return MachineChoice(Reason.MACHINE_DEFAULT, f"the pod states no size and gets {name}", need, default)
     machine, whole = None, need + machines.overhead if need else need
-    if not need and default:  # It is of another architecture, so look for its like.
+    if not need and default:  # The default is of another architecture, so find a type of its size.
         machine = machines.catalog.best(VmSize(default.vcpus, default.memory_mib), arch)
     machine = machine or machines.catalog.best(whole, arch)
     included = ", overhead included" if whole != need else ""

@@ -47,13 +47,13 @@ def vm_size_of(pod: Pod, earlier: VmSize, before: Moved | None) -> tuple[VmSize,
     moved = Moved(len(spec.containers or ()) + len(spec.init_containers or ()), annotated)
     if before and moved.containers > before.containers and annotated != before.annotated:
         annotated = _with_overwritten(annotated, before.annotated)
-    return (annotated + _as_vm_size(totals)).at_least(least), moved  # What is still on containers came later.
+    return (annotated + _as_vm_size(totals)).at_least(least), moved  # Requests on containers came later.
 
 
 def _with_overwritten(now: VmSize, before: VmSize) -> VmSize:
     """Called again, the peer-pods webhook has put a late sidecar's amounts in the place of the pod's.
 
-    An amount that has not changed is one that the sidecar lacks, unless it is as few vCPUs as sidecars have.
+    An unchanged amount means that the sidecar requests none. One or two vCPUs may be the sidecar's all the same.
     """
     has_vcpus = now.vcpus != before.vcpus or now.vcpus <= _SIDECAR_VCPUS
     return before + VmSize(
@@ -64,7 +64,7 @@ def _with_overwritten(now: VmSize, before: VmSize) -> VmSize:
 
 
 def with_vm_size_restored(pod: Pod, need: VmSize) -> Pod:
-    """For previews. A pod's annotations may end up as its sidecar's alone, and then only its record has the whole."""
+    """Puts the recorded size back for previews, since a late sidecar's size may have replaced it in the annotations."""
     totals = _container_totals(pod.spec)
     if VM not in totals or _as_vm_size(totals):
         return pod

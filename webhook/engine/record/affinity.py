@@ -12,10 +12,10 @@ WEIGHT = 100
 
 
 class Confinement(Struct, frozen=True, omit_defaults=True):
-    """What is added to a pod's node affinity."""
+    """The node affinity that poolfit adds to a pod."""
 
     required: list[list[Expression]] = []
-    """Alternatives. Each is joined to each of the pod's own terms."""
+    """Alternative terms. Each of them is joined to each of the pod's own terms."""
     preferred: list[Expression] = []
 
     def __bool__(self) -> bool:
@@ -26,10 +26,10 @@ UNCONFINED = Confinement()
 
 
 def confine(tiers: Sequence[Tier]) -> tuple[dict[str, str], Confinement]:
-    """The nodeSelector and the affinity for the nodes of any of these tiers, the first of which is preferred."""
+    """Returns the nodeSelector and affinity that allow the nodes of all these tiers, and prefer the first tier."""
     terms: list[Selects] = []
     for tier in tiers:
-        # One term wherever that is exact, since autoscalers look at only one of several.
+        # Tiers share a term wherever that allows the same nodes, since autoscalers read only one of several.
         for index, term in enumerate(terms):
             if term.keys() == tier.selects.keys() and sum(term[key] != tier.selects[key] for key in term) <= 1:
                 terms[index] = {key: tuple(dict.fromkeys(values + tier.selects[key])) for key, values in term.items()}
@@ -47,12 +47,12 @@ def expressions_of(selects: Selects, but_for: Sequence[str] | dict[str, str] = (
 
 
 class Positions(Struct, frozen=True):
-    """Where a confinement stands in a pod, by index."""
+    """The positions in a pod's node affinity of what poolfit added."""
 
     terms: list[int] = []
-    """Those that are there only because of it."""
+    """The terms that poolfit added whole."""
     expressions: dict[int, list[int]] = {}
-    """Its expressions in the other terms."""
+    """For each of the pod's own terms, the expressions that poolfit added to it."""
     preference: int | None = None
 
 
@@ -75,14 +75,14 @@ def find(spec: PodSpec, ours: Confinement) -> Positions:
 
 
 def present(spec: PodSpec, claimed: Confinement) -> Confinement:
-    """As much of it as the pod has."""
+    """Returns the part of a recorded affinity that the pod really has."""
     found = find(spec, claimed)
     required = claimed.required if found.terms or found.expressions else []
     return Confinement(required, claimed.preferred if found.preference is not None else [])
 
 
 def released(spec: PodSpec, ours: Confinement) -> PodSpec:
-    """The spec without it, exactly as the patch leaves it."""
+    """Returns the spec without our affinity, exactly as the patch will leave it."""
     found, terms = find(spec, ours), []
     gone = set(found.terms)
     for index, term in enumerate(spec.required_terms):
@@ -101,7 +101,7 @@ def released(spec: PodSpec, ours: Confinement) -> PodSpec:
 
 
 def _positions(theirs: list[Expression], ours: list[Expression]) -> list[int]:
-    """The last place of each of ours, since they were appended; none unless all are there."""
+    """Returns the last position of each of our expressions, since we append them, or nothing if one is missing."""
     backwards = theirs[::-1]
     return [len(theirs) - 1 - backwards.index(each) for each in ours] if all(each in theirs for each in ours) else []
 

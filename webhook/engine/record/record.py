@@ -47,7 +47,7 @@ class Additions(Struct, frozen=True, omit_defaults=True, rename="camel"):
         return bool(self.node_selector or self.node_affinity)
 
     def __sub__(self, undone: "Additions") -> "Additions":
-        """What stays of these, as far as it keeps the pod on some nodes."""
+        """Returns the selector, affinity and tolerations that are left when `undone` is taken back."""
         return Additions(
             {key: value for key, value in self.node_selector.items() if key not in undone.node_selector},
             tuple(each for each in self.tolerations if each not in undone.tolerations),
@@ -89,7 +89,7 @@ class Record(Struct, frozen=True, omit_defaults=True, rename="camel"):
     opened: tuple[str, ...] = ()
     opened_at: _Time | None = None
     ungated_at: _Time | None = None
-    """The controller's: the overflow tiers that it has opened, when it last did, and when a gated pod began to wait."""
+    """The controller writes these three: the tiers that it opened, when it last did, and when a gate was lifted."""
 
     def slot_for(self, pod: Pod) -> int | None:
         """Not that of another owner's pod, from which a template may have been copied."""
@@ -122,5 +122,5 @@ def record_of(pod: Pod) -> Record | None:
 
 
 def _is_plain(expressions: list[Expression]) -> bool:
-    """As we write them: few, and each on a key of its own."""
+    """Whether poolfit could have written this term: it has few expressions, each on a key of its own."""
     return 0 < len({each.key for each in expressions}) == len(expressions) <= _MOST_KEYS

@@ -26,14 +26,14 @@ class Placement(Struct, frozen=True, gc=False):
     message: str
     tier: Tier | None = None
     judgements: dict[str, Judgement] = {}
-    """On every tier that was tried, in order."""
+    """The judgement of each tier that was tried, in order."""
     warns: bool = False
     unplaceable: bool = False
     by_auto: bool = False
     follows: tuple[Tier, ...] = ()
     """Tiers of which the pod gets only the tolerations, since a pod that it must run beside may be there."""
     overflow: tuple[Tier, ...] = ()
-    """Those of the tier's overflow tiers that pass for this pod."""
+    """The overflow tiers that pass the checks for this pod."""
     division: Division | None = None
 
 
@@ -92,7 +92,7 @@ def _followed(tier: Tier | None, trial: Trial) -> tuple[Tier, ...]:
 
 
 class _Search:
-    """Evidence diverts a pod only to something better: a tier that passes, or else no tier."""
+    """Finds where a pod goes when the tier that was named does not pass."""
 
     def __init__(self, naming: Naming, names: tuple[str, ...], trial: Trial, policy: Policy) -> None:
         self._naming = naming
@@ -123,7 +123,7 @@ class _Search:
         return Placement(judgement.rejection.reason, message, None, trial.judgements, True, follows=trial.to_follow)
 
     def _first(self, accepts: Callable[[Tier], bool]) -> tuple[Tier, int] | None:
-        """The tier, and the position of the name that led to it; -1 for the named tier itself."""
+        """Returns the first accepted tier and its position among the fallbacks, which is -1 for the named tier."""
         if (named := self._naming.tier) and accepts(named):
             return named, -1
         for position, name in enumerate(self._names):
@@ -148,7 +148,7 @@ class _Search:
     def _rejected(self, before: int | None = None) -> str:
         tiers = [self._naming.tier] if self._naming.tier else []
         for name in self._names[:before]:
-            # Auto's are given largest first, since those came closest and only the first few are shown.
+            # The tiers of `auto` are listed largest first, since those came closest and only a few are shown.
             offers = reversed(self._policy.auto.candidates(self._trial.demand))
             tiers += [offer.tier for offer in offers] if name == AUTO else [self._policy.tiers[name]]
         shown = "; ".join([str(self._trial.judgement(tier)) for tier in tiers[:_REJECTIONS_SHOWN]])
@@ -157,7 +157,7 @@ class _Search:
 
 
 def _partners(pod: Pod, demand: Demand, named: Tier | None, names: tuple[str, ...], policy: Policy) -> list[Tier]:
-    """Where a pod that this one must run beside may have gone: where this one would, or where any goes unasked."""
+    """Returns the tiers where the pod's partner may be: those that this pod could get, and those given unasked."""
     terms = pod.spec.affinity_terms
     own_replicas = all(
         term.label_selector and matches([of_selector(term.label_selector)], pod.labels) for term in terms

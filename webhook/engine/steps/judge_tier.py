@@ -40,14 +40,14 @@ class Judgement(Struct, frozen=True, gc=False):
 
 
 def ruled_out(demand: Demand, tier: Tier) -> Rejection | None:
-    """By the limits that the policy sets, whatever the nodes are like."""
+    """Checks the limits that the policy sets on a tier, which hold whatever its nodes are like."""
     return (
         check_namespace(demand, tier) or (check_never(demand, tier) if tier.never else None) or check_room(demand, tier)
     )
 
 
 def undeclared(demand: Demand, tier: Tier, by_name: bool = False) -> Rejection | None:
-    """By what the policy says of the nodes, which one that is observed can prove wrong."""
+    """Checks what the policy declares of a tier's nodes. A node that is observed can overrule this rejection."""
     if demand.accelerators and (rejection := check_accelerators(demand, tier, by_name)):
         return rejection
     return (check_labels(demand, tier) or check_pool(demand, tier)) if demand.labels else None

@@ -42,7 +42,7 @@ def demand_of(pod: Pod, namespace: Namespace, policy: Policy, snapshot: Snapshot
 
 
 def _domains(spec: PodSpec, volumes: Sequence[Reach]) -> Iterator[Domains]:
-    """Too few hosts are a matter of capacity, unless the scheduler also counts the hosts that the pod cannot use."""
+    """Yields the topology keys that the pod depends on. Hosts are mere capacity, unless unusable ones count too."""
     yield from (Domains(term.topology_key, Tie.AFFINITY) for term in spec.affinity_terms)
     for term in spec.anti_affinity_terms:
         if term.topology_key != HOSTNAME:

@@ -42,7 +42,7 @@ def name_tier(pod: Pod, namespace: Namespace, demand: Demand, policy: Policy) ->
     if pod.spec.node_selector and (tier := _selected(as_chosen(pod.spec.node_selector), pod, namespace, policy)):
         return Naming(Reason.POD_SELECTOR, f"the pod already has the nodeSelector of tier {tier.name}", tier)
 
-    # A peer pod's node runs only a shim, and a claimed device may be on any node: in neither case does size tell.
+    # Size says nothing of the right node for a peer pod, which runs in a VM, or for a pod that claims devices.
     only_by_name = "peer pod" if demand.peer else "pod with resourceClaims" if pod.spec.resource_claims else ""
     requests = _requests(pod, namespace)
     if requests and policy.rules.forces and not only_by_name and (forced := _forced(requests[0], demand, policy)):
@@ -79,7 +79,7 @@ def _unasked(pod: Pod, namespace: Namespace, demand: Demand, policy: Policy, onl
 
 
 def _selected(selector: Mapping[str, set[str]], pod: Pod, namespace: Namespace, policy: Policy) -> Tier | None:
-    """Tiers may share a selector. Then it is the one asked for by name, or else one that the namespace may use."""
+    """Returns the tier of these nodes. Of several, it is the one asked for by name, or one open to the namespace."""
     selected = policy.tiers_selected_by(selector)
     if len(selected) < 2:
         return selected[0] if selected else None
@@ -91,7 +91,7 @@ def _selected(selector: Mapping[str, set[str]], pod: Pod, namespace: Namespace, 
 
 
 def _requests(pod: Pod, namespace: Namespace) -> list[tuple[str, Reason, str]]:
-    """Each name that was asked for, in order of precedence, with who asked."""
+    """Returns each tier name that the pod or its namespace asks for, the strongest first, with who asked."""
     requests = []
     for source in (pod.annotations, pod.labels):
         if TIER in source and source[TIER].strip():

@@ -19,7 +19,7 @@ class Skip(Struct, frozen=True):
 
 
 def exemption(pod: Pod, namespace: Namespace, policy: Policy, snapshot: Snapshot) -> Skip | None:
-    """Why the pod gets nothing at all, if so."""
+    """Returns why the pod gets neither a tier nor a machine type, or None."""
     if MIRROR in pod.annotations:
         return Skip(Reason.MIRROR_POD, "it is the mirror of a static pod")
     if pod.labels.get(IGNORE) == "true":
@@ -46,7 +46,7 @@ def given_node(pod: Pod) -> Skip | None:
 
 
 def own_destination(pod: Pod, demand: Demand, policy: Policy) -> Skip | None:
-    """Why the pod gets no tier, if so. It may still get a machine type."""
+    """Returns why the pod gets no tier, or None. Such a pod may still get a machine type."""
     if skip := given_node(pod):
         return skip
     if demand.picked and not any(map(policy.has_tier_with, demand.picked)):

@@ -64,7 +64,7 @@ class _Ranking:
             rank_by_size, offer = self._offers[first(among)]
             if passes(offer.tier):
                 return [(offer.cost(demand), rank_by_size, offer.tier)]
-            among &= among - 1  # Without its best member.
+            among &= among - 1  # Drops the tier that was just tried.
         return []
 
 

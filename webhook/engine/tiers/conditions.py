@@ -68,7 +68,7 @@ class Match:
         return self.negated
 
     def implies(self, other: "Match", *, single: bool) -> bool:
-        """Whether the other is sure to hold where this does. `single` says that a pod has at most one value."""
+        """Whether the other match holds wherever this one does. `single` says that a pod has at most one value."""
         if self.negated:
             return other.negated and other._is_among(self)
         if other.negated:

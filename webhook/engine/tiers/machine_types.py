@@ -32,7 +32,7 @@ class MachineType(Struct, frozen=True):
     vcpus: int
     memory_mib: int
     gpus: float = 0
-    """Below 1 for a slice of a GPU: not enough for a pod that wants one, and wasted on a pod that wants none."""
+    """Below 1 for a slice of a GPU. Such a type is never chosen: it is too little for one GPU, and wasted on none."""
     arch: str = "amd64"
     price: float | None = None
 
@@ -71,7 +71,7 @@ class Machines(Struct, frozen=True):
     runtime_classes: frozenset[str]
     catalog: Catalog
     arch: str
-    """For pods that select none."""
+    """The architecture for pods that select none."""
     default: MachineType | None = None
     tier: str | None = None
     deny: bool = True

@@ -85,7 +85,7 @@ class Policy:
         return namespace in self.audit_namespaces or (self.audit and namespace not in self.enforce_namespaces)
 
     def enforcing(self) -> "Policy":
-        """This policy as it would act outside audit mode."""
+        """Returns a copy of the policy that audits no namespace."""
         policy = copy(self)
         policy.audit, policy.audit_namespaces = False, Globs()
         return policy
@@ -95,7 +95,7 @@ class Policy:
         return self.tiers.get(name) or (self._from_template(name) if len(name) <= LONGEST_NAME else None)
 
     def tiers_named(self, names: Iterable[str]) -> list[Tier]:
-        """`auto` stands for all of its tiers."""
+        """Returns the tiers of these names, with `auto` replaced by all of its tiers."""
         offered = [offer.tier for offer in self.auto.offers]
         return [tier for name in names for tier in (offered if name == AUTO else [self.tiers[name]])]
 

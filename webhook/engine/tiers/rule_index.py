@@ -21,7 +21,7 @@ class ConditionIndex:
             self._by_measure.append((name, Ladder(span.low for span in spans), Ladder(span.high for span in spans)))
 
     def holding(self, facts: Facts, measures: Mapping[str, int]) -> int:
-        """As a set of bits; see basics/bit_sets.py."""
+        """Returns the conditions that hold for the pod, as a bit set."""
         holding = self._all
         for name, matches in self._by_value:
             if holding & matches.concerned:

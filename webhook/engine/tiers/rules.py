@@ -15,7 +15,7 @@ def normalise(value: str | None) -> str:
     return value.strip().lower() if value else ""
 
 
-_NO_FACTS: Facts = {}  # One for all, as a plan holds the facts of each of its pods.
+_NO_FACTS: Facts = {}  # Shared, since a plan keeps the facts of each of its pods.
 
 
 class Attribute(Struct, frozen=True):
@@ -126,7 +126,7 @@ class RuleBook:
         return self.rules[first(holding)] if holding else None
 
     def unreachable(self) -> Iterator[tuple[Rule, Rule]]:
-        """Each rule all of whose pods an earlier one takes, with that one."""
+        """Yields each rule that no pod can reach, with the earlier rule that takes all of its pods."""
         for position, rule in enumerate(self.rules):
             # Only a rule that takes one of its pods can take them all, and the index finds those.
             matches, spans = rule.when.matches, rule.when.spans

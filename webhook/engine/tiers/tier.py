@@ -23,7 +23,7 @@ Selects = Mapping[str, tuple[str, ...]]
 
 
 class Tier(NodeKind, frozen=True, eq=False, kw_only=True, dict=True):
-    """It is also the kind of node that it declares: its selector and `nodeLabels`, and allocatable less reserved."""
+    """A tier is also a kind of node: it has the labels that it declares, and `allocatable` less `reserved`."""
 
     name: str
     selects: Selects = {}
@@ -54,7 +54,7 @@ class Tier(NodeKind, frozen=True, eq=False, kw_only=True, dict=True):
 
     @cached_property
     def wanted(self) -> Sequence[AnyOf]:
-        """`selects`, for the matcher."""
+        """`selects` as expressions, for the functions of selectors.py."""
         return [[[Expression(key, "In", list(values)) for key, values in self.selects.items()]]]
 
     def holds_all(self, chosen: Mapping[str, set[str]]) -> bool:
