@@ -51,6 +51,7 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument(
         "--insecure-skip-tls-verify", "--insecure-skip-tls-verify=true", action="store_const", const=True
     )
+    parser.add_argument("--insecure-skip-tls-verify=false", action="store_const", const=None)
     parser.add_argument("--all-namespaces", "-A", action="store_const", const=None)  # plan and doctor read all anyway.
     for name in ("context", "cluster", "user", "token", "as", "as-uid", "tls-server-name"):
         parser.add_argument(f"--{name}")
@@ -64,6 +65,8 @@ def _overridden(access: Access, given: dict[str, Any]) -> Access:
     displaced = {f"{key}-data" for key in _FILES if key in given}
     if "insecure-skip-tls-verify" in given:
         displaced |= {"certificate-authority", "certificate-authority-data"}
+    if "certificate-authority" in given:
+        displaced.add("insecure-skip-tls-verify")
     if "token" in given:
         displaced |= {"tokenFile", "exec", "auth-provider"}
     cluster, user = (

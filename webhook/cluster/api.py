@@ -8,6 +8,7 @@ import ssl
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 from urllib.parse import urlencode
@@ -16,8 +17,9 @@ import msgspec
 from msgspec import Struct
 from urllib3 import HTTPHeaderDict
 from urllib3.exceptions import HTTPError
-from urllib3.util import create_urllib3_context
+from urllib3.util import Url, create_urllib3_context, parse_url
 
+from webhook.cluster.credentials import Credentials
 from webhook.cluster.kubeconfig import access_of, kubeconfig_name
 from webhook.engine.basics.wording import printable, shorten
 
@@ -74,6 +76,7 @@ class Api:
         self.namespace = "default"
         """That of the context."""
         self._headers = HTTPHeaderDict({"Accept": _JSON, "Content-Type": _JSON, "User-Agent": "poolfit"})
+        self._credentials: Credentials | None = None
         as_pod = kubeconfig is None and context is None and in_cluster() and "KUBECONFIG" not in os.environ
         try:
             if as_pod:
@@ -82,22 +85,23 @@ class Api:
                     self.namespace = _TOKEN.with_name("namespace").read_text()
             else:
                 access = access_of(kubeconfig, context)
-                config.load_kube_config_from_dict(access.as_kubeconfig(), None, configuration, persist_config=False)
-                # The loader only logs a plugin's failure, and would carry on as nobody.
-                if access.user.get("exec") and not (configuration.api_key or configuration.cert_file):
-                    raise ValueError(f"its credential plugin {access.user['exec']['command']} gave no credentials")
+                self._credentials = Credentials(access)
+                loaded = replace(access, user=self._credentials.fixed).as_kubeconfig()
+                config.load_kube_config_from_dict(loaded, None, configuration, persist_config=False)
                 self.namespace = access.namespace
-                self._headers.extend(list(access.impersonation()))
+                for header, value in access.impersonation_headers():
+                    self._headers.add(header, _header_value(header, value))
+            configuration.host = _url("server", configuration.host)._replace(auth=None).url  # Messages name the host.
             if configuration.proxy:  # kubectl lets the proxy resolve the name, which may be known only behind it.
-                configuration.proxy = configuration.proxy.replace("socks5://", "socks5h://")
+                configuration.proxy = _url("proxy-url", configuration.proxy).url.replace("socks5://", "socks5h://")
             configuration.retries = False  # Callers know which calls may be repeated, and how long they can wait.
             configuration.connection_pool_maxsize = 16  # Each watch and each look-up holds one.
             self._client: Any = ApiClient(configuration)
+            self._client.rest_client.pool_manager.connection_pool_kw["ssl_context"] = _tls_context(configuration)
         except Exception as error:  # The loader lets through whatever a malformed file makes it raise.
             if as_pod:
                 raise ClusterError(f"{_TOKEN.parent}: cannot use it as a service account: {error}") from None
             raise ClusterError(f"{kubeconfig_name(kubeconfig)}: cannot use it as a kubeconfig: {error}") from None
-        self._client.rest_client.pool_manager.connection_pool_kw["ssl_context"] = _tls_context(configuration)
         self.host: str = configuration.host
 
     def close(self) -> None:
@@ -158,6 +162,15 @@ class Api:
                     version = msgspec.json.decode(event.object, type=_Versioned).metadata.resource_version
                     yield event.type, version, event.object
 
+    def _authorization(self) -> dict[str, str]:
+        """Every call asks for the header anew, since asking is what renews a token."""
+        try:
+            token = self._credentials and self._credentials.token()
+            value = f"Bearer {token}" if token else self._client.configuration.get_api_key_with_prefix("BearerToken")
+            return {"Authorization": _header_value("the token", value)} if value else {}
+        except Exception as error:  # The official client lets through whatever an identity provider makes it raise.
+            raise ClusterError(f"no usable credentials for {self.host}: {error}") from None
+
     @contextmanager
     def _open(
         self,
@@ -173,8 +186,7 @@ class Api:
         url = f"{self.host}{path}?{urlencode(query)}" if query else self.host + path
         response: Any = None
         try:
-            # Asked for on every call, since this is also what refreshes a token.
-            sent.update({auth["key"]: auth["value"] for auth in self._client.configuration.auth_settings().values()})
+            sent.update(self._authorization())
             deadline = time.monotonic() + (0 if isinstance(timeout, tuple) else timeout)
             for tries_left in reversed(range(_MOST_TRIES)):
                 response = self._client.rest_client.request(method, url, sent, body, _request_timeout=timeout).response
@@ -193,6 +205,21 @@ class Api:
         finally:
             if response is not None and not response.isclosed():
                 response.close()  # Unread to its end, so the connection cannot serve another call.
+
+
+def _header_value(name: str, text: str) -> str:
+    """Checks the text first, because http.client's own error would quote it. Headers go out as Latin-1."""
+    if not text.strip().isprintable():
+        raise ValueError(f"{name} has a line break or another character that cannot be sent")
+    return text.strip().encode().decode("latin-1")
+
+
+def _url(field: str, text: str) -> Url:
+    """Checks the URL first, because urllib3's own errors would quote the password in it."""
+    with suppress(HTTPError):
+        if (url := parse_url(text)).host and url.scheme in (None, "http", "https", "socks5", "socks5h"):
+            return url
+    raise ValueError(f"its {field} is not a valid URL")
 
 
 def _tls_context(configuration: Any) -> ssl.SSLContext:

@@ -1,22 +1,28 @@
-"""Which cluster to talk to, and as whom, by kubectl's rules. The official client merges files by rules of its own."""
+"""Which cluster to talk to, and as whom, by kubectl's rules. The official client merges files by rules of its own.
+
+A kubeconfig holds secrets, so an error names the line or the field, and never quotes the file.
+"""
 
 import os
-import shutil
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
-from webhook.documents.text import read_source
-from webhook.documents.yaml_reader import read_yaml
+import msgspec
+import yaml
+
+from webhook.cluster.kubeconfig_shapes import Kubeconfig
+from webhook.documents.objects import without_nulls
+from webhook.documents.text import name_of, read_bytes
 from webhook.engine.basics.wording import quoted, suggestion
 
 _Entry = dict[str, Any]
 _FILES = ("certificate-authority", "client-certificate", "client-key", "tokenFile")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Access:
     cluster: _Entry
     user: _Entry
@@ -30,8 +36,7 @@ class Access:
             "users": [{"name": "only", "user": self.user}],
         }
 
-    def impersonation(self) -> Iterator[tuple[str, str]]:
-        """The headers."""
+    def impersonation_headers(self) -> Iterator[tuple[str, str]]:
         user = self.user
         yield from (
             (header, user[key])
@@ -56,30 +61,44 @@ def access_of(
         raise ValueError("there is no such file")
     named: dict[str, dict[str, _Entry]] = {"cluster": {}, "user": {}, "context": {}}
     for path in paths:
-        config = next((document.data for document in read_yaml(read_source(path))), None) or {}
+        config = _read(path)
         context = context or config.get("current-context")
         for kind, entries in named.items():
-            for entry in config.get(f"{kind}s") or ():
-                entries.setdefault(str(entry["name"]), _anchored(entry.get(kind) or {}, path.absolute().parent))
+            for entry in config.get(f"{kind}s", ()):
+                stated = {key: value for key, value in entry.get(kind, {}).items() if value}
+                entries.setdefault(entry.get("name", ""), _anchored(stated, path.absolute().parent))
 
-    def find(kind: str, name: object) -> _Entry:
-        if str(name) not in named[kind]:
-            raise ValueError(f"it has no {kind} {quoted(str(name))}{suggestion(str(name), named[kind])}")
-        return named[kind][str(name)]
+    def find(kind: str, name: str) -> _Entry:
+        if name not in named[kind]:
+            raise ValueError(f"it has no {kind} {quoted(name)}{suggestion(name, named[kind])}")
+        return named[kind][name]
 
     if not context:
         raise ValueError("it has no current-context; name one with --context")
     chosen = find("context", context) | {key: name for key, name in (("cluster", cluster), ("user", user_name)) if name}
     user = find("user", chosen["user"]) if chosen.get("user") else {}
-    if (plugin := user.get("exec")) and not user.get("token") and not shutil.which(plugin["command"]):
-        hint = f": {plugin['installHint'].strip()}" if plugin.get("installHint") else ""
-        raise ValueError(f"its credential plugin {quoted(plugin['command'])} is not installed{hint}")
-    return Access(find("cluster", chosen.get("cluster")), user, str(chosen.get("namespace") or "default"))
+    return Access(find("cluster", chosen.get("cluster", "")), user, chosen.get("namespace", "default"))
+
+
+def _read(path: Path) -> _Entry:
+    data = read_bytes(path)
+    if data.lstrip().startswith(b"{"):  # JSON may be indented with tabs, which PyYAML refuses.
+        data = data.expandtabs()
+    try:
+        # kubectl reads only the first document, and keeps a date as text, which to_builtins restores.
+        config = without_nulls(msgspec.to_builtins(next(yaml.safe_load_all(data), None) or {}))
+    except Exception as error:  # PyYAML also raises built-in errors, and its messages quote the file.
+        line = f":{mark.line + 1}" if (mark := getattr(error, "problem_mark", None)) else ""
+        raise ValueError(f"{name_of(path)}{line}: not valid YAML") from None
+    try:
+        return dict(msgspec.convert(config, Kubeconfig))
+    except msgspec.ValidationError as error:
+        raise ValueError(f"{name_of(path)}: {error}") from None
 
 
 def _anchored(entry: _Entry, folder: Path) -> _Entry:
-    """Paths are relative to the file that has them. A plugin's bare name is looked up in PATH."""
-    entry = entry | {key: str(folder / entry[key]) for key in _FILES if entry.get(key)}
+    """Makes paths relative to the kubeconfig that has them. A plugin's bare name is left to be looked up in PATH."""
+    entry = entry | {key: str(folder / entry[key]) for key in _FILES if key in entry}
     if (plugin := entry.get("exec")) and os.sep in plugin["command"]:
         entry["exec"] = plugin | {"command": str(folder / plugin["command"])}
     return entry

@@ -41,7 +41,7 @@ class Found:
         with suppress(msgspec.ValidationError):
             return msgspec.convert(data, shape, strict=False)
         try:  # kubectl drops nulls, which Helm templates often leave. They are rare enough for a second try.
-            return msgspec.convert(_without_nulls(data), shape, strict=False)
+            return msgspec.convert(without_nulls(data), shape, strict=False)
         except msgspec.ValidationError as error:
             raise self.error(shorten(str(error), 300)) from None
 
@@ -61,11 +61,11 @@ class Found:
         return InputError(printable(": ".join(filter(None, (self.where, subject, message)))))
 
 
-def _without_nulls(value: Any, depth: int = 0) -> Any:
+def without_nulls(value: Any, depth: int = 0) -> Any:
     if isinstance(value, dict) and depth < 20:
-        return {key: _without_nulls(item, depth + 1) for key, item in value.items() if item is not None}
+        return {key: without_nulls(item, depth + 1) for key, item in value.items() if item is not None}
     if isinstance(value, list) and depth < 20:
-        return [_without_nulls(item, depth + 1) for item in value if item is not None]
+        return [without_nulls(item, depth + 1) for item in value if item is not None]
     return value
 
 
