@@ -7,7 +7,7 @@ import pytest
 from tests.support.clusters import node
 from tests.support.commands import run
 from tests.support.pods import policy
-from webhook.engine import wording
+from webhook.engine.basics import wording
 from webhook.policy.faults import PolicyError
 
 HUGE = "9" * 400
@@ -33,6 +33,58 @@ ALIASED_DEPTH = "x0: &a0 []\n" + "".join(f"x{n + 1}: &a{n + 1} {'[' * 90}*a{n}{'
 def test_an_absurd_manifest_is_refused_with_its_place(command, text, words):
     result = run(command, "-", stdin=text)
     assert (result.exit_code, result.stderr.startswith("<stdin>"), words in result.stderr) == (2, True, True)
+
+
+CLAIM = {"spec": {"resources": {"requests": {"storage": 10**30}}}}
+
+
+@pytest.mark.parametrize("command", ["plan", "explain"])
+@pytest.mark.parametrize(
+    ("spec", "words"),
+    [
+        ({"template": {"spec": {}}, "volumeClaimTemplates": [CLAIM]}, "out of range"),
+        ({"template": {"spec": {"volumes": [{"ephemeral": {"volumeClaimTemplate": CLAIM}}]}}}, "out of range"),
+        ({"template": {"spec": {"resources": {"requests": {"cpu": 1}, "limits": {"cpu": 10**30}}}}}, "out of range"),
+        ({"template": {"spec": {"containers": "\ud800"}}}, "not valid Unicode"),
+    ],
+)
+def test_a_number_or_text_that_only_json_can_hold_is_refused_with_its_place(command, spec, words):
+    result = run(command, "-", stdin={"kind": "StatefulSet", "metadata": {"name": "db"}, "spec": spec})
+    assert (result.exit_code, result.stderr.startswith("<stdin>: StatefulSet db"), words in result.stderr) == (
+        2,
+        True,
+        True,
+    )
+
+
+@pytest.mark.parametrize("path", ["loop", "a\0b", "x" * 300], ids=["loop", "NUL", "long"])
+@pytest.mark.parametrize(
+    "command",
+    [
+        "explain",
+        "plan",
+        "validate",
+        "test",
+        "init",
+        "catalog import",
+        "doctor --kubeconfig",
+        "render guard --out",
+        "certs --host a --out",
+    ],
+)
+def test_a_path_that_cannot_exist_is_wrong_usage(command, path, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "loop").symlink_to("loop")
+    result = run(*command.split(), path)
+    assert (result.exit_code, path[:1] in result.stderr) == (2, True)
+
+
+@pytest.mark.parametrize(
+    "command", ["serve --allow-plain-http --host", "controller --host", "plan - --workloads -o json -n"]
+)
+def test_a_name_that_is_not_utf_8_is_wrong_usage(command):
+    result = run(*command.split(), "caf\udce9", stdin="kind: Pod\nspec: {containers: []}")
+    assert (result.exit_code, "caf\\udce9" in result.stderr or "not valid Unicode" in result.stderr) == (2, True)
 
 
 def test_an_autoscalers_absurd_minimum_is_refused():

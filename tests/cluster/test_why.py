@@ -171,6 +171,8 @@ def test_a_wrong_name_gets_a_hint(cluster, namespace):
     result = why(cluster, namespace, "web")
     assert (result.exit_code, result.stderr.endswith("did you mean 'deployment/web'?\n")) == (2, True)
     assert why(cluster, namespace, "../../nodes/blue").exit_code == 2
+    for target in (".", "..", "job/.", "deploy/..", "\udcff", "job/\udcff", "x" * 300):
+        assert why(cluster, namespace, target).exit_code == 2
 
 
 def test_after_a_tier_goes_from_blue_to_green_each_command_sees_the_pods_on_blue(cluster, install, namespace, tmp_path):

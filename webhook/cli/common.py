@@ -7,6 +7,8 @@ from typing import Annotated, Any, NoReturn
 
 import typer
 
+from webhook.engine.basics.wording import quoted
+
 FINDINGS = 1
 USAGE = 2
 EMBEDDED_POLICY = "No --policy was given, so this is the embedded default, whose pools are examples."
@@ -27,6 +29,15 @@ ForceOption = Annotated[bool, typer.Option("--force", help="Overwrite files that
 def setting(name: str, description: str, **more: Any) -> Any:
     """A flag of a long-running command, which is also a variable of its environment."""
     return typer.Option(f"--{name}", envvar=f"POOLFIT_{name.upper().replace('-', '_')}", help=description, **more)
+
+
+def host_name(text: str) -> str:
+    """Parses --host. For a name that it cannot encode, the resolver raises no OSError."""
+    try:
+        text.encode("idna")
+    except UnicodeError:
+        raise typer.BadParameter(f"{quoted(text)} is neither a host name nor an address") from None
+    return text
 
 
 def repeatable(flag: str, metavar: str, description: str) -> Any:

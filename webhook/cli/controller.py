@@ -1,6 +1,6 @@
 from typing import Annotated
 
-from webhook.cli.common import FINDINGS, KubeconfigOption, PolicyOption, fail, setting
+from webhook.cli.common import FINDINGS, KubeconfigOption, PolicyOption, fail, host_name, setting
 from webhook.cluster.api import Api
 from webhook.cluster.installation import Installation
 from webhook.controller.run import run_controller
@@ -10,7 +10,9 @@ from webhook.runtime.listener import LOOPBACK, StartError, bind
 def controller(
     policy: PolicyOption = None,
     kubeconfig: KubeconfigOption = None,
-    host: Annotated[str, setting("host", "The address for --metrics-port; :: is all of them.")] = LOOPBACK,
+    host: Annotated[
+        str, setting("host", "The address for --metrics-port; :: is all of them.", callback=host_name)
+    ] = LOOPBACK,
     metrics_port: Annotated[int | None, setting("metrics-port", "Serve probes and metrics.", min=0, max=65535)] = None,
     namespace: Annotated[str, setting("namespace", "Where poolfit is installed.")] = Installation.namespace,
 ) -> None:

@@ -11,7 +11,8 @@ from typer.core import TyperGroup
 from webhook import __version__
 from webhook.cli.common import FINDINGS, USAGE, fail, new_command
 from webhook.cluster.api import ClusterError
-from webhook.documents.text import InputError
+from webhook.documents.text import InputError, name_of
+from webhook.engine.basics.wording import quoted
 from webhook.policy.faults import PolicyError
 
 COMMANDS = (
@@ -53,6 +54,12 @@ class _Root(TyperGroup):
             fail(str(error), FINDINGS)
         except (InputError, ClusterError) as error:
             fail(str(error), USAGE)
+        except UnicodeEncodeError as error:  # Python carries such text along, and fails wherever it is first written.
+            fail(f"{quoted(error.object[max(error.start - 30, 0) :])} is not valid UTF-8", USAGE)
+        except OSError as error:  # Even asking whether a path exists fails if it is too long.
+            if error.filename is None:
+                raise
+            fail(f"{name_of(error.filename)}: {error.strerror}", USAGE)
 
 
 app = typer.Typer(

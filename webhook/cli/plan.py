@@ -109,7 +109,10 @@ def _page_writer() -> Callable[[Report, str], bytes]:
 def _show(report: Report, output: Format, rows: int | None, workloads: bool) -> None:
     if output == "json":
         # Indenting makes the standard encoder several times slower, which shows with a whole cluster's moves.
-        print(msgspec.json.format(json.dumps(as_json(report, workloads))))
+        try:
+            print(msgspec.json.format(json.dumps(as_json(report, workloads))))
+        except msgspec.DecodeError:
+            fail("a name in the input is not valid Unicode, such as a lone \\ud800")
     elif output == "markdown":
         print(as_markdown(report, rows, workloads))
     else:

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from webhook.cli.common import FINDINGS, KubeconfigOption, PolicyOption, fail, setting
+from webhook.cli.common import FINDINGS, KubeconfigOption, PolicyOption, fail, host_name, setting
 from webhook.cluster.api import in_cluster
 from webhook.cluster.certificates import Lifetimes
 from webhook.cluster.installation import Installation
@@ -36,7 +36,9 @@ def _lifetime(text: str) -> timedelta:
 
 def serve(
     policy: PolicyOption = None,
-    host: Annotated[str, setting("host", "The address to listen on; :: is all of them.")] = Settings.host,
+    host: Annotated[
+        str, setting("host", "The address to listen on; :: is all of them.", callback=host_name)
+    ] = Settings.host,
     port: Annotated[int, setting("port", "The webhook's port.", parser=_port, metavar="PORT")] = Settings.port,
     metrics_port: Annotated[
         int | None, setting("metrics-port", "Also serve probes and metrics here, without TLS.", min=0, max=65535)

@@ -4,6 +4,7 @@ The client's generated models are never loaded. They cost tens of megabytes, and
 """
 
 import os
+import re
 import ssl
 import time
 from collections.abc import Iterator, Mapping
@@ -27,6 +28,7 @@ JSON_PATCH = "application/json-patch+json"
 LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"  # A copy of the whole object, not worth keeping.
 _JSON = "application/json"
 _TOKEN = Path("/var/run/secrets/kubernetes.io/serviceaccount/token")
+_NO_NAME = re.compile(r"/\.{0,2}([/?#]|$)")
 _PAGE = 500
 _TIMEOUT = 30.0
 _MOST_TRIES = 11  # As client-go.
@@ -181,6 +183,8 @@ class Api:
         timeout: float | tuple[float, float],
         query: Mapping[str, object],
     ) -> Iterator[Any]:
+        if _NO_NAME.search(path):  # Such a path would lead to a list, or to another object.
+            raise ClusterError(f"{method} {path}: no object can have that name", 404)
         sent = self._headers.copy()
         sent.update(headers)
         url = f"{self.host}{path}?{urlencode(query)}" if query else self.host + path

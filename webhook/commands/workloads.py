@@ -12,8 +12,8 @@ from msgspec.structs import replace
 from webhook.cluster.shapes import Shape
 from webhook.commands.embedded_templates import Embedded, embedded_in
 from webhook.documents.objects import Found
-from webhook.engine.basics.wording import listed
-from webhook.engine.pod import ClaimTemplate, EphemeralSource, Owner, Pod, VolumeSource
+from webhook.engine.basics.wording import listed, quoted
+from webhook.engine.pod import ClaimTemplate, EphemeralSource, Owner, Pod, Requirements, VolumeSource
 from webhook.engine.quantity import CPU, MEMORY, QuantityError, parse_resources
 from webhook.engine.size import pod_size, requests_of
 from webhook.fleet.submitted import as_submitted
@@ -204,6 +204,7 @@ def _from_template(
     manifest = {**template, "metadata": {**own, "ownerReferences": [{"kind": owner, "name": name}]}}
     pod = given = _sized(found, manifest)
     if claims:
+        _check_numbers(found, [each.spec.resources for each in claims])
         named = [replace(each, metadata=replace(each.metadata, name=f"{each.metadata.name}-{name}")) for each in claims]
         volumes = [*(pod.spec.volumes or ()), *(VolumeSource(ephemeral=EphemeralSource(each)) for each in named)]
         pod = replace(pod, spec=replace(pod.spec, volumes=volumes))
@@ -220,7 +221,17 @@ def _sized(found: Found, manifest: dict[str, Any]) -> Pod:
                 parse_resources(container.resources.limits)
     except QuantityError as error:
         raise found.error(str(error)) from None
+    claims = [volume.ephemeral.volume_claim_template for volume in pod.spec.volumes or () if volume.ephemeral]
+    _check_numbers(found, [pod.spec.resources, *(each.spec.resources for each in claims)])
     return pod
+
+
+def _check_numbers(found: Found, requirements: Sequence[Requirements | None]) -> None:
+    """Refuses a number beyond 64 bits among the amounts that sizing the pod does not parse, such as a claim's."""
+    for each in filter(None, requirements):
+        for resource, amount in (*(each.requests or {}).items(), *(each.limits or {}).items()):
+            if isinstance(amount, int) and abs(amount) >= 2**63:
+                raise found.error(f"{resource}: {quoted(str(amount))} is out of range")
 
 
 def likely_slips(pod: Pod) -> Iterator[str]:

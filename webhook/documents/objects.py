@@ -38,12 +38,14 @@ class Found:
     def read(self, shape: type[_Shape], data: Any = None) -> _Shape:
         """The object, or some `data` from inside it, as a msgspec type. Text becomes a number where one is due."""
         data = self.data if data is None else data
-        with suppress(msgspec.ValidationError):
+        with suppress(msgspec.ValidationError, UnicodeEncodeError):
             return msgspec.convert(data, shape, strict=False)
         try:  # kubectl drops nulls, which Helm templates often leave. They are rare enough for a second try.
             return msgspec.convert(without_nulls(data), shape, strict=False)
         except msgspec.ValidationError as error:
             raise self.error(shorten(str(error), 300)) from None
+        except UnicodeEncodeError:
+            raise self.error("it has text that is not valid Unicode, such as a lone \\ud800") from None
 
     def check_depth(self) -> None:
         """Before anything walks through all of it. JSON is not held to the limit as it is read, which would be slow."""

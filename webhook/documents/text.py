@@ -44,8 +44,8 @@ def read_bytes(path: str | Path, limit: int = MAX_BYTES) -> bytes:
         else:
             with Path(path).open("rb") as file:
                 data = file.read(limit + 1)  # A pipe or a device has no size to check first.
-    except OSError as error:
-        raise UnreadableFileError(f"{name_of(path)}: cannot read it: {error.strerror}") from None
+    except (OSError, ValueError) as error:  # ValueError is for a path with a NUL in it.
+        raise UnreadableFileError(f"{name_of(path)}: cannot read it: {getattr(error, 'strerror', error)}") from None
     if len(data) > limit:
         raise too_large(name_of(path), limit)
     return data
