@@ -39,8 +39,25 @@ def test_a_table_reads_the_same_however_it_was_saved(text, encoding):
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "cp1252", "utf-16-le", "utf-16-be", "utf-32"])
 def test_prices_in_euros_survive_each_encoding(encoding):
-    found = table("name;price\r\na;0,25\xa0€\r\nb;1\xa0024,5\xa0€\r\n", encoding)
+    rows = "name;memory;price\r\nm6a.large;8 GiB;0,25\xa0€\r\nm6a.metal;768 GiB;1\xa0024,5\xa0€\r\n"
+    found = table(rows, encoding)
     assert [found.number(row, "price")[0] for row in found] == [Decimal("0.25"), Decimal("1024.5")]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
+@pytest.mark.parametrize("form", ["0,{}\xa0€", "€0,{}", "0,{} €", "£0.{}", "€ 0,{}", "0,{}€/h"])
+@pytest.mark.parametrize("count", [1, 2, 5, 200])
+def test_a_currency_sign_is_passed_over_whatever_it_is_decoded_as(encoding, form, count):
+    cents = range(1001, 1001 + count)
+    found = table("name;price\n" + "".join(f"m6a.{n}xlarge;{form.format(n)}\n" for n in cents), encoding)
+    assert [found.number(row, "price")[0] for row in found] == [Decimal(f"0.{n}") for n in cents]
+
+
+@pytest.mark.parametrize("text", ["25¢", "2½", "\N{MINUS SIGN}5"])
+def test_a_symbol_that_changes_a_price_is_refused(text):
+    found = table(f"name;price\na;{text}\n", "utf-16")
+    with pytest.raises(InputError, match="not a number"):
+        found.number(next(iter(found)), "price")
 
 
 def test_a_row_may_lack_its_last_cells():

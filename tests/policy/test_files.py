@@ -78,8 +78,8 @@ def test_a_file_past_the_limit_is_refused_by_its_size(tmp_path):
         load_policy(tmp_path / "big.yaml")
 
 
-def test_utf_16_that_was_cut_short_is_refused_as_such():
-    with pytest.raises(PolicyError, match="broken UTF-16"):
+def test_utf_16_that_was_cut_short_is_refused():
+    with pytest.raises(PolicyError, match="not a text file"):
         parse_policy(CLEAN.encode("utf-16")[:-1])
 
 

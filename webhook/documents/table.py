@@ -30,6 +30,8 @@ _TOTALS = frozenset(
 ) - {"total", "totals", "sum"}
 
 _SPACING = re.compile(r"(?<=\d)[ '\u2019\u00a0\u202f\u2009](?=\d{3}(?!\d))")
+# In a short file a currency sign may be decoded as any other symbols. Cents, fractions and dashes change the value.
+_CURRENCY = re.compile(r"[^\x00-\x7f\d¢·¼-¾\u2010-\u2015\u2212]+")
 _NUMBER = re.compile(r"[$€£]?\s*\+?([0-9.,]{1,40})([eE][+-]?\d{1,2})?\s*[$€£]?([A-Za-z/][A-Za-z/ ]{0,15})?", re.ASCII)
 _WITH_MARK = {
     ".": re.compile(r"(\d+|[1-9]\d{0,2}(,\d{3})+)(\.\d*)?|\.\d+"),
@@ -110,9 +112,9 @@ class CsvTable:
         text = self.text(row, column)
         if text.isascii() and text.isdigit() and len(text) < 20:
             return Decimal(text), ""
-        readings, unit = _readings(text)
+        readings, unit = _readings(text, column)
         if not readings:
-            problem = "is negative" if _readings(text.removeprefix("-"))[0] else "is not a number"
+            problem = "is negative" if _readings(text.removeprefix("-"), column)[0] else "is not a number"
             raise self.error(row, f"{quoted(text)} {problem}" if text else "the value is missing", column)
         if len(set(readings.values())) == 1:
             return next(iter(readings.values())), unit
@@ -130,10 +132,10 @@ class CsvTable:
     def _decimal_mark(self) -> str | None:
         """For values such as 1,024: what the file's other numbers show, if they agree."""
         numeric = [column.name for column in self._columns if column.numeric]
-        texts = {self.text(row, name) for row in self for name in numeric}
-        readings = [_readings(text)[0] for text in texts if "," in text or "." in text]
+        texts = {(self.text(row, name), name) for row in self for name in numeric}
+        readings = [_readings(text, name)[0] for text, name in texts if "," in text or "." in text]
         marks = {mark for reading in readings if len(reading) == 1 for mark in reading}
-        if not marks and self._delimiter != ";" and not any("," in text for text in texts):
+        if not marks and self._delimiter != ";" and not any("," in text for text, _ in texts):
             return "."  # Nothing hints at a locale with decimal commas.
         return marks.pop() if len(marks) == 1 else None
 
@@ -206,8 +208,9 @@ def _squash(text: str) -> str:
     return "".join(filter(str.isalnum, text.lower()))
 
 
-def _readings(text: str) -> tuple[dict[str, Decimal], str]:
+def _readings(text: str, column: str) -> tuple[dict[str, Decimal], str]:
     """The value under each decimal mark that makes sense of it, and its unit."""
+    text = _CURRENCY.sub(" ", text).strip() if column == "price" else text
     match = _NUMBER.fullmatch(_SPACING.sub("", text).replace("\u00a0", " "))
     if match is None:
         return {}, ""

@@ -1,9 +1,10 @@
 """Reads a file as text, however it was saved."""
 
-import json
 import sys
 from dataclasses import dataclass
 from pathlib import Path
+
+import charset_normalizer
 
 from webhook.engine.basics.wording import printable
 from webhook.engine.quantity import MEMORY, format_amount
@@ -56,16 +57,9 @@ def too_large(name: str, limit: int) -> InputError:
 
 
 def decode(name: str, data: bytes) -> Source:
-    # Not charset-normalizer: even limited to these encodings, it took 45 of 48 UTF-8 price lists in euros for cp1252.
-    try:
-        text = data.decode(json.detect_encoding(data))
-    except UnicodeDecodeError as error:
-        if (encoding := error.encoding.upper()) != "UTF-8":
-            raise InputError(f"{name}: broken {encoding} at byte {error.start}; save it as UTF-8") from None
-        # Excel's plain CSV on Windows, with its currency signs. Other code pages agree with it on ASCII.
-        text = data.decode("cp1252", errors="replace")
-    if "\0" in text:
-        raise InputError(f"{name}: not a text file; if it is compressed or a workbook, unpack or export it first")
+    match = charset_normalizer.from_bytes(data).best()
+    if match is None or "\0" in (text := str(match)):
+        raise InputError(f"{name}: not a text file; unpack or export it, or save it as UTF-8")
     # Files joined with `cat` keep their byte-order marks, in the middle; old DOS tools end theirs with Ctrl-Z.
     text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n").replace("\n\ufeff", "\n")
     return Source(name, text.lstrip("\ufeff").removesuffix("\x1a"))
