@@ -18,7 +18,7 @@ PolicyOption = Annotated[
     typer.Option("--policy", envvar="POOLFIT_POLICY", metavar="FILE", help="The policy. Default: the embedded one."),
 ]
 UnusedPolicyOption = Annotated[Path | None, typer.Option("--policy", hidden=True)]
-"""So that a script can pass --policy to every command alike."""
+"""Commands that need no policy accept --policy too, so that a script can pass it to all of them."""
 KubeconfigOption = Annotated[
     Path | None, typer.Option("--kubeconfig", envvar="POOLFIT_KUBECONFIG", metavar="FILE", help="The cluster to read.")
 ]
@@ -27,7 +27,7 @@ ForceOption = Annotated[bool, typer.Option("--force", help="Overwrite files that
 
 
 def setting(name: str, description: str, **more: Any) -> Any:
-    """A flag of a long-running command, which is also a variable of its environment."""
+    """Declares a flag of `serve` or `controller` that a POOLFIT_ environment variable can also set."""
     return typer.Option(f"--{name}", envvar=f"POOLFIT_{name.upper().replace('-', '_')}", help=description, **more)
 
 
@@ -49,7 +49,7 @@ def new_command(name: str) -> typer.Typer:
 
 
 def note(message: str) -> None:
-    """For the person, on standard error, where it does not get into a pipe."""
+    """Prints to standard error, so that the message stays out of piped output."""
     print(message, file=sys.stderr)
 
 
@@ -64,7 +64,7 @@ def check_free(paths: Iterable[Path], *, force: bool) -> None:
 
 
 def write_files(contents: dict[Path, bytes], *, force: bool, private: tuple[Path, ...] = ()) -> None:
-    """Writes none if any exists, unless forced. `private` ones are for their owner alone."""
+    """Without `force`, writes nothing if any of the files exists. Only the owner can read the `private` files."""
     check_free(contents, force=force)
     for path, data in contents.items():
         try:

@@ -43,7 +43,7 @@ def explain(
         list[str] | None, repeatable("--annotation", "K=V", "Without a file: one of its annotations")
     ] = None,
     runtime_class: Annotated[str | None, typer.Option(help="Without a file: its runtimeClassName.")] = None,
-    # Not from the environment, as elsewhere: a command that read only its files must not begin to read a cluster.
+    # POOLFIT_KUBECONFIG is ignored here, so that explaining files never reads a cluster unasked.
     kubeconfig: Annotated[Path | None, typer.Option(metavar="FILE", help="Check against this cluster.")] = None,
     context: ContextOption = None,
 ) -> None:

@@ -26,7 +26,7 @@ def main() -> None:
     given = {key.replace("_", "-"): value for key, value in vars(flags).items() if value is not None}
     command = next(iter(arguments), "")
     if command not in _WITH_CLUSTER or {"-h", "--help"}.intersection(arguments):
-        # `render` has a namespace of its own, and whatever else was given gets the command's own refusal.
+        # The flags are passed on: `render` has its own --namespace, and a command refuses those that it lacks.
         poolfit([*arguments, *(f"--{key}={value}" for key, value in given.items() if key != "context")], _PROGRAM)
         return
     try:
@@ -61,7 +61,7 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def _overridden(access: Access, given: dict[str, Any]) -> Access:
-    """A flag also displaces the file's other ways of saying the same."""
+    """Applies kubectl's flags, and drops the fields that would compete with them, as tokenFile does with --token."""
     displaced = {f"{key}-data" for key in _FILES if key in given}
     if "insecure-skip-tls-verify" in given:
         displaced |= {"certificate-authority", "certificate-authority-data"}

@@ -30,7 +30,7 @@ COMMANDS = (
     "doctor",
     "certs",
 )
-"""Each is a module beside this one. It has a function of that name, or a Typer named `app` if it has subcommands."""
+"""Each command is a module in this folder, with a function of its name, or a Typer `app` if it has subcommands."""
 
 
 class _Root(TyperGroup):
@@ -94,7 +94,7 @@ def root(
 
 
 def main(arguments: list[str] | None = None, program: str = "poolfit") -> None:
-    gc.set_threshold(20_000)  # At the default of 700, imports and large inputs spend much of their time collecting.
+    gc.set_threshold(20_000)  # At the default of 700, garbage collection slows imports and large inputs.
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):  # A name that the terminal cannot show must not end the command.
             stream.reconfigure(errors="backslashreplace")

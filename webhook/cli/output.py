@@ -1,4 +1,4 @@
-"""Where the commands that generate a file put it."""
+"""Writes a generated file to --out or to standard output."""
 
 import sys
 from collections.abc import Iterable
@@ -15,11 +15,11 @@ OutOption = Annotated[Path | None, typer.Option("--out", metavar="FILE", help="W
 
 
 def deliver(text: str, out: Path | None, force: bool, notes: Iterable[str] = (), findings: Iterable[str] = ()) -> None:
-    """Findings are what the result fails to do: it is still delivered, and the command exits with 1."""
+    """`findings` are shortcomings of the text. With any, the text is still written, and the command exits with 1."""
     findings = list(findings)
     if out is None or str(out) == "-":
         sys.stdout.write(text)
-        sys.stdout.flush()  # So that on a terminal the notes come last, where they are seen.
+        sys.stdout.flush()  # On a terminal the notes must come last, where they are seen.
     else:
         write_files({out: text.encode()}, force=force)
         note(f"wrote {name_of(out)}")

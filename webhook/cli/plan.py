@@ -44,7 +44,7 @@ def plan(
     ] = None,
     policy: PolicyOption = None,
     against: Annotated[Path | None, typer.Option(metavar="FILE", help="The old policy, to compare with.")] = None,
-    # Not from the environment, as elsewhere: a cluster's pods must not slip into a plan for files.
+    # POOLFIT_KUBECONFIG is ignored here, so that a cluster's pods cannot slip into a plan for files.
     kubeconfig: Annotated[Path | None, typer.Option(metavar="FILE", help="Read this cluster's pods.")] = None,
     context: ContextOption = None,
     namespace: Annotated[str, typer.Option("--namespace", "-n", help="For objects that name none.")] = "default",
@@ -78,7 +78,7 @@ def plan(
     new = policy_from(policy).policy
     old = policy_from(against).policy if against else None
 
-    gc.set_threshold(100_000)  # A large plan makes millions of objects that all stay alive, so searching them is waste.
+    gc.set_threshold(100_000)  # A large plan keeps millions of objects alive, so collecting garbage wastes time.
     with Progress() as progress, closing(Api(kubeconfig, context)) if live else nullcontext() as api:
         inventory = read_inventory(files, api, namespace, progress, new.accelerators.patterns, by.label if by else "")
         report = make_report(inventory, new, old, progress, by, explained=workloads or bool(html))

@@ -11,7 +11,7 @@ from webhook.documents.text import InputError
 
 def test(
     paths: Annotated[list[Path], typer.Argument(metavar="FILE", help="Files of tests, or folders that hold some.")],
-    # Not from the environment, as elsewhere: it would silently replace the policy that each file names.
+    # POOLFIT_POLICY is ignored here, since it would silently replace the policy that each file names.
     policy: Annotated[Path | None, typer.Option(metavar="FILE", help="Instead of the one that they name.")] = None,
     output: Annotated[Literal["text", "json", "junit"], typer.Option("--output", "-o")] = "text",
 ) -> None:
@@ -27,7 +27,7 @@ def test(
     try:
         for path in paths:
             run.add(path)
-    except InputError as error:  # An invalid policy too, so that 1 always means a failed test.
+    except InputError as error:  # This includes an invalid policy, so that exit code 1 always means a failed test.
         fail(str(error))
     for line in run.notes:
         note(line)

@@ -24,7 +24,7 @@ def why(
     namespace: Annotated[
         str | None, typer.Option("--namespace", "-n", help="The pod's. Default: that of the context.")
     ] = None,
-    # Not from the environment, as elsewhere: the question is about the policy that is in the cluster.
+    # POOLFIT_POLICY is ignored here, since the question is about the policy that is in the cluster.
     policy: Annotated[Path | None, typer.Option(metavar="FILE", help="Judge by this, not by the cluster's.")] = None,
     kubeconfig: KubeconfigOption = None,
     context: ContextOption = None,

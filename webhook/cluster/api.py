@@ -1,4 +1,4 @@
-"""The one seam to an API server: the official client for credentials and transport, plain JSON above it.
+"""Every call to an API server goes through here, as plain JSON over the official client's transport.
 
 The client's generated models are never loaded. They cost tens of megabytes, and drop the fields they do not know.
 """
@@ -31,7 +31,7 @@ _TOKEN = Path("/var/run/secrets/kubernetes.io/serviceaccount/token")
 _NO_NAME = re.compile(r"/\.{0,2}([/?#]|$)")
 _PAGE = 500
 _TIMEOUT = 30.0
-_MOST_TRIES = 11  # As client-go.
+_MOST_TRIES = 11  # client-go also tries a busy server this often.
 
 Object = dict[str, Any]
 _Item = TypeVar("_Item")
@@ -68,7 +68,7 @@ def in_cluster() -> bool:
 
 class Api:
     def __init__(self, kubeconfig: Path | None = None, context: str | None = None) -> None:
-        """Without a file: the pod's service account in a cluster, else KUBECONFIG or ~/.kube/config."""
+        """Without `kubeconfig`, uses the pod's service account in a cluster, and else KUBECONFIG or ~/.kube/config."""
         # Imported here, so that a server without a cluster pays neither the time nor the memory.
         from kubernetes import config
         from kubernetes.client.api_client import ApiClient
@@ -76,14 +76,14 @@ class Api:
 
         configuration = Configuration()
         self.namespace = "default"
-        """That of the context."""
+        """The namespace of the kubeconfig's context, or of the pod's service account."""
         self._headers = HTTPHeaderDict({"Accept": _JSON, "Content-Type": _JSON, "User-Agent": "poolfit"})
         self._credentials: Credentials | None = None
         as_pod = kubeconfig is None and context is None and in_cluster() and "KUBECONFIG" not in os.environ
         try:
             if as_pod:
                 config.load_incluster_config(configuration)
-                with suppress(FileNotFoundError):  # A volume that is projected by hand may lack it.
+                with suppress(FileNotFoundError):  # A hand-made token volume may lack the namespace file.
                     self.namespace = _TOKEN.with_name("namespace").read_text()
             else:
                 access = access_of(kubeconfig, context)
@@ -97,7 +97,7 @@ class Api:
             if configuration.proxy:  # kubectl lets the proxy resolve the name, which may be known only behind it.
                 configuration.proxy = _url("proxy-url", configuration.proxy).url.replace("socks5://", "socks5h://")
             configuration.retries = False  # Callers know which calls may be repeated, and how long they can wait.
-            configuration.connection_pool_maxsize = 16  # Each watch and each look-up holds one.
+            configuration.connection_pool_maxsize = 16  # Each watch and each look-up holds a connection.
             self._client: Any = ApiClient(configuration)
             self._client.rest_client.pool_manager.connection_pool_kw["ssl_context"] = _tls_context(configuration)
         except Exception as error:  # The loader lets through whatever a malformed file makes it raise.
@@ -134,7 +134,7 @@ class Api:
             return msgspec.json.decode(response.data, type=Object)
 
     def pages(self, path: str, shape: type[_Item], **query: str) -> Iterator[Page[_Item]]:
-        """Only the fields of `shape` are decoded."""
+        """Lists in pages, and decodes only the fields of `shape`."""
         while True:
             with self._open("GET", path, None, {}, _TIMEOUT, {"limit": _PAGE, **query}) as response:
                 page = msgspec.json.decode(response.data, type=Page[shape])  # type: ignore[valid-type]
@@ -150,7 +150,7 @@ class Api:
     def watch(
         self, path: str, version: str, selectors: Mapping[str, str], *, seconds: int
     ) -> Iterator[tuple[str, str, msgspec.Raw]]:
-        """Each event's type, version and object, for `seconds`. Silence for longer means a dead connection."""
+        """Yields each event's type, version and object for `seconds`. A longer silence means a dead connection."""
         query = {"watch": "true", "allowWatchBookmarks": "true", "resourceVersion": version, "timeoutSeconds": seconds}
         with self._open("GET", path, None, {}, (5, seconds + 5), {**query, **selectors}) as response:
             pending = b""
@@ -208,7 +208,7 @@ class Api:
             raise ClusterError(f"{method} {path}: no usable answer from {self.host}: {error}") from None
         finally:
             if response is not None and not response.isclosed():
-                response.close()  # Unread to its end, so the connection cannot serve another call.
+                response.close()  # A connection with an unfinished response cannot serve another call.
 
 
 def _header_value(name: str, text: str) -> str:
@@ -227,7 +227,7 @@ def _url(field: str, text: str) -> Url:
 
 
 def _tls_context(configuration: Any) -> ssl.SSLContext:
-    """Without the strict checks that Python 3.13 turns on: kubectl accepts an older cluster's CA, which fails them."""
+    """Leaves out Python 3.13's strict checks, which refuse the CAs of older clusters that kubectl accepts."""
     context = create_urllib3_context(cert_reqs=ssl.CERT_REQUIRED if configuration.verify_ssl else ssl.CERT_NONE)
     context.verify_flags = ssl.VERIFY_X509_TRUSTED_FIRST | ssl.VERIFY_X509_PARTIAL_CHAIN
     if not configuration.ssl_ca_cert:
@@ -236,7 +236,7 @@ def _tls_context(configuration: Any) -> ssl.SSLContext:
 
 
 def _pause_asked(response: Any) -> int | None:
-    """In seconds, if a busy server has not acted on the call and wants it again."""
+    """Returns the seconds that a busy server asks us to wait before repeating the call, or None."""
     asked = response.headers.get("Retry-After", "")
     if asked.isdecimal() and (response.status == 429 or response.status >= 500):
         return int(asked)

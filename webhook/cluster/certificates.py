@@ -36,14 +36,14 @@ _NEVER = timedelta(0)
 
 @dataclass(frozen=True)
 class Lifetimes:
-    """Each is renewed when a third of it is left."""
+    """A certificate is renewed when a third of its lifetime is left."""
 
     leaf: timedelta = timedelta(days=90)
     ca: timedelta = timedelta(days=3650)
 
     @property
     def overlap(self) -> float:
-        """Seconds for every API server to learn of a new bundle. Short lifetimes shorten it to fit."""
+        """The seconds allowed for every API server to learn of a new CA bundle. Short lifetimes allow fewer."""
         return min(300, self.leaf.total_seconds() / 6, self.ca.total_seconds() / 12)
 
     @property
@@ -71,7 +71,7 @@ class CertificateManager:
         return self._reconcile()
 
     def _reconcile(self) -> Pair:
-        # In this order: a bundle made from a Secret that has since changed then fails on the configuration's version.
+        # The configuration is read first, so that publishing a bundle from an outdated Secret fails with a conflict.
         config = self._api.find(self._installation.webhook_config_path, timeout=_CALL_SECONDS)
         secret = self._api.get(self._installation.secret_path, timeout=_CALL_SECONDS)
         data = data_of(secret)
@@ -120,7 +120,7 @@ class CertificateManager:
         return new_leaf(ca, [host, f"{host}.cluster.local"], self._lifetimes.leaf)
 
     def _adopt(self, leaf: Pair, bundle: list[Certificate]) -> Pair:
-        """A working leaf is given up only for one of the same CA, or of a CA that has had time to be trusted."""
+        """Returns the leaf to serve. A working one gives way only to a leaf of the same CA, or of a trusted CA."""
         serving, issuer = self._serving, issuer_among(leaf.certificate, bundle)
         same_ca = serving is not None and issuer is not None and issuer_among(serving.certificate, [issuer])
         if serving and not same_ca and self._is_usable(serving, bundle) and not (issuer and self._is_trusted(issuer)):
@@ -142,11 +142,11 @@ class CertificateManager:
         return self._serving is not None and issuer_among(self._serving.certificate, [ca.certificate]) is not None
 
     def _others_have_switched(self) -> bool:
-        # One overlap for a replica that saw the new CA as late as we switched, and one to spare.
+        # A replica that first saw the new CA when we switched needs one more overlap. The second is a margin.
         return time.monotonic() - self._switched_at >= 2 * self._lifetimes.overlap
 
     def _publish(self, config: Object, bundle: bytes) -> None:
-        """Touches caBundle alone: AKS and GKE rewrite other fields, and GitOps tools own the rest."""
+        """Patches only caBundle, because AKS and GKE rewrite other fields, and GitOps tools own the rest."""
         encoded = base64.b64encode(bundle).decode()
         patch = [
             {"op": "add", "path": f"/webhooks/{index}/clientConfig/caBundle", "value": encoded}

@@ -12,7 +12,7 @@ _OUR_DENIAL = re.compile(r"denied the request: (.*) \(policy (\w+)\)(?: \(unseen
 
 
 def dry_run(api: Api, namespace: str, pod: Object) -> tuple[Record | None, bool]:
-    """The record, and whether poolfit denied the pod. Then the record is made from the denial."""
+    """Returns the pod's record and whether poolfit denied the pod. A denied pod's record is made from the message."""
     try:
         created = api.call("POST", f"/api/v1/namespaces/{namespace}/pods", pod, dryRun="All")
     except ClusterError as error:

@@ -23,7 +23,7 @@ class Installation:
 
     @classmethod
     def found_in(cls, api: Api, webhook_config: str | None = None) -> "Installation":
-        """By its webhook, whatever Helm has named it. Without the right to look, it is taken to be as in manifests/."""
+        """Finds the names from poolfit's webhook configuration. If it may not be read, returns the defaults."""
         installation = cls(webhook_config=webhook_config or cls.webhook_config)
         try:
             found = [each] if (each := api.find(installation.webhook_config_path)) else []
@@ -64,7 +64,7 @@ class Installation:
         return f"{_CONFIGURATIONS}/{self.webhook_config}"
 
     def policy(self, api: Api) -> Loaded | None:
-        """That of the ConfigMap, if there is one."""
+        """Returns the policy in the installation's ConfigMap, or None if there is no such ConfigMap."""
         config_map = api.find(self.policy_path)
         if config_map is None:
             return None

@@ -25,7 +25,7 @@ class Pair:
 
     @classmethod
     def parse(cls, certificate_pem: bytes, key_pem: bytes) -> "Pair | None":
-        """The first certificate with its key, or None if they are not a pair of ours."""
+        """Returns the first certificate with the key, or None unless the key is that certificate's EC key."""
         certificates = parse_certificates(certificate_pem)
         try:
             key = serialization.load_pem_private_key(key_pem, password=None)
@@ -47,7 +47,7 @@ class Pair:
 
 def new_ca(lifetime: timedelta) -> Pair:
     key = ec.generate_private_key(ec.SECP256R1())
-    name = _name(f"poolfit CA {secrets.token_hex(4)}")  # Distinct, since a bundle may hold several.
+    name = _name(f"poolfit CA {secrets.token_hex(4)}")  # Each CA has its own name, since a bundle may hold several.
     builder = _builder(name, name, key, lifetime, is_ca=True)
     return Pair(builder.sign(key, hashes.SHA256()), key)
 

@@ -20,7 +20,7 @@ from webhook.fleet.submitted import as_submitted
 from webhook.policy.values import parse_amount
 
 MOST_REPLICAS = 2**31 - 1
-# Kind -> its API groups, the kind that will own its pods, the path to the spec with the template, and its count.
+# For each kind: its API groups, the kind that owns its pods, the path to the template's parent, and its count field.
 CONTROLLERS = {
     "Deployment": (("apps", "extensions"), "ReplicaSet", ("spec",), "replicas"),
     "ReplicaSet": (("apps", "extensions"), "ReplicaSet", ("spec",), "replicas"),
@@ -44,12 +44,12 @@ class Workload:
     name: str
     replicas: int
     pod: Pod
-    """As it was submitted, or would be."""
+    """The pod as it was, or would be, submitted to the API server."""
     given: Pod
     manifest: dict[str, Any]
-    """The given pod whole, as a patch would meet it."""
+    """The pod as the input has it, with all its fields, so that a patch can be applied to it."""
     template_path: str = ""
-    """Where a custom resource has the template."""
+    """The path to the pod template, if the workload is a custom resource."""
 
 
 class _Counts(Struct):
@@ -68,7 +68,7 @@ class _Counts(Struct):
 
 
 class _Borrowing(Struct, rename="camel"):
-    """As an Argo Rollout takes the template of a Deployment."""
+    """The spec of a resource that uses a Deployment's pod template, as an Argo Rollout can."""
 
     workload_ref: Owner
     replicas: int = 1
@@ -86,7 +86,7 @@ class _Review(Struct):
 
 
 class Workloads:
-    """Reads one object after another, and keeps track of those of which it could not tell the pods."""
+    """Finds the pods of one object after another, and remembers the objects whose pods it could not find."""
 
     def __init__(self, default_namespace: str = "default") -> None:
         self._default_namespace = default_namespace
@@ -95,7 +95,7 @@ class Workloads:
         self._custom: set[str] = set()
         self._partly: list[str] = []
         self.passed_over: Counter[str] = Counter()
-        """Objects, by kind."""
+        """How many objects of each kind had no pod template."""
 
     def of(self, found: Found) -> list[Workload]:
         default, kind = self._default_namespace, found.kind
@@ -143,7 +143,7 @@ class Workloads:
         return _from_template(found, template, owner, replicas, self._default_namespace, path=part.path)
 
     def borrowing(self) -> Iterator[tuple[Workload, Found]]:
-        """Once all objects are read: those that use the template of another."""
+        """Yields the workloads that use a Deployment's template. Call it after all objects are read."""
         default = self._default_namespace
         while self._borrowers:
             found = self._borrowers.pop(0)
@@ -173,7 +173,7 @@ class Workloads:
 def _pod(found: Found, manifest: dict[str, Any], namespace: str | None, default: str) -> Workload:
     pod = _sized(found, manifest)
     name = pod.meta.name or pod.meta.generate_name or ""
-    submitted = as_submitted(pod, manifest) if found.kind == "Pod" else pod  # A review has it as the webhook gets it.
+    submitted = as_submitted(pod, manifest) if found.kind == "Pod" else pod  # A review's pod is already as submitted.
     return Workload("Pod", namespace or pod.meta.namespace or default, name, 1, submitted, pod, manifest)
 
 
@@ -212,7 +212,7 @@ def _from_template(
 
 
 def _sized(found: Found, manifest: dict[str, Any]) -> Pod:
-    """The server lets a pod that it cannot size go by. In a file, someone can mend it."""
+    """Reads the pod and refuses invalid amounts. The webhook lets those pass, but a file's author can mend them."""
     pod = found.read(Pod, manifest)
     try:
         pod_size(pod.spec)
@@ -235,7 +235,7 @@ def _check_numbers(found: Found, requirements: Sequence[Requirements | None]) ->
 
 
 def likely_slips(pod: Pod) -> Iterator[str]:
-    """Requests such as `memory: 512m`, which Kubernetes takes at their word, and so do we."""
+    """Yields a warning for each request that is valid but probably a typo, such as `memory: 512m`."""
     seen = set()
     for container in (*(pod.spec.init_containers or ()), *(pod.spec.containers or ())):
         for resource, quantity in requests_of(container).items():

@@ -1,1 +1,1 @@
-"""Files as people save them -> plain data. Every command reads through here."""
+"""Turns files, however people saved them, into plain data. Every command reads through here."""

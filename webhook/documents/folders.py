@@ -11,14 +11,14 @@ _TOP_LEVEL = [re.compile(rf"""(^(- +)?|[{{,]\s*)["']?{key}["']?\s*:""", re.MULTI
 
 
 def files_in(folder: Path) -> list[Path]:
-    """At any depth, without hidden ones."""
+    """Returns the files at any depth of the folder, leaving out hidden files and folders."""
     files = sorted(each for each in folder.rglob("*") if each.is_file())
     return [each for each in files if not any(part.startswith(".") for part in each.relative_to(folder).parts)]
 
 
 class Inputs:
     def __init__(self, names: Sequence[str], other_suffixes: Collection[str] = ()) -> None:
-        """`other_suffixes` are those of the files that are taken from a folder besides manifests."""
+        """From a folder, this takes the manifests and any file whose suffix is in `other_suffixes`."""
         self._names = names
         self._other_suffixes = other_suffixes
         self._passed_over: list[str] = []
@@ -33,7 +33,7 @@ class Inputs:
                 raise _empty(source.name)
 
     def _of_folder(self, folder: Path) -> Iterator[Source]:
-        """Beside manifests, a folder may hold a chart's values, a policy or a README."""
+        """Passes over files without a Kubernetes object, such as a chart's values, a policy or a README."""
         taken = 0
         for file in files_in(folder):
             suffix = file.suffix.lower()

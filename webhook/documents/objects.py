@@ -1,4 +1,4 @@
-"""Kubernetes objects out of YAML or JSON, one at a time, with Lists unwrapped."""
+"""Reads Kubernetes objects from YAML or JSON one at a time, and unwraps Lists."""
 
 import json
 import re
@@ -22,7 +22,7 @@ _NOT_SPACE = re.compile(r"\S")
 class Found:
     data: dict[str, Any]
     where: str
-    """For messages: `pods.yaml:12`, or `pods.json, item 3`."""
+    """Where the object was found, for messages: `pods.yaml:12`, or `pods.json, item 3`."""
 
     @property
     def kind(self) -> str:
@@ -36,11 +36,11 @@ class Found:
         return version.rpartition("/")[0] if isinstance(version, str) else None
 
     def read(self, shape: type[_Shape], data: Any = None) -> _Shape:
-        """The object, or some `data` from inside it, as a msgspec type. Text becomes a number where one is due."""
+        """Converts the object, or `data` from inside it, to a msgspec type. Text becomes a number or bool as needed."""
         data = self.data if data is None else data
         with suppress(msgspec.ValidationError, UnicodeEncodeError):
             return msgspec.convert(data, shape, strict=False)
-        try:  # kubectl drops nulls, which Helm templates often leave. They are rare enough for a second try.
+        try:  # kubectl drops nulls, which Helm templates often leave. They are rare, so the first try keeps them.
             return msgspec.convert(without_nulls(data), shape, strict=False)
         except msgspec.ValidationError as error:
             raise self.error(shorten(str(error), 300)) from None
@@ -48,7 +48,7 @@ class Found:
             raise self.error("it has text that is not valid Unicode, such as a lone \\ud800") from None
 
     def check_depth(self) -> None:
-        """Before anything walks through all of it. JSON is not held to the limit as it is read, which would be slow."""
+        """Call this before recursing through the object. Checking the depth of all JSON as it is read would be slow."""
         level: list[Any] = [self.data]
         for _ in range(MAX_DEPTH + 1):
             inner = (each.values() if isinstance(each, dict) else each for each in level)
@@ -85,7 +85,7 @@ def read_objects(source: Source) -> Iterator[Found]:
 
 
 def read_json(source: Source) -> list[Any]:
-    """Every value of the file: tools such as jq print several in a row."""
+    """Returns every value in the file, since tools such as jq print several in a row."""
     values, position, decoder = [], 0, json.JSONDecoder()
     try:
         while following := _NOT_SPACE.search(source.text, position):
@@ -138,7 +138,7 @@ def _unwrap(value: Any, where: str, list_kind: str = "") -> Iterator[Found]:
 
 def _from_yaml(name: str, document: Document, value: Any, path: KeyPath, list_kind: str = "") -> Iterator[Found]:
     for repeated, line, earlier in () if path else document.duplicates:
-        if len(repeated) == 1:  # Further in, the last one wins, as it does for kubectl.
+        if len(repeated) == 1:  # Below the top level, the last of two equal keys wins, as it does for kubectl.
             message = f"{quoted(str(repeated[0]))} is already on line {earlier}; is a --- missing between two objects?"
             raise InputError(f"{name}:{line}: {message}")
     items = _items_of(value)

@@ -1,4 +1,4 @@
-"""CSV as people and spreadsheets save it -> rows with their line numbers, and numbers that were not guessed at."""
+"""Reads CSV as people and spreadsheets save it. A number that can be read in two ways is refused."""
 
 import csv
 import re
@@ -13,7 +13,7 @@ from webhook.documents.text import InputError, Source
 from webhook.engine.basics.wording import listed, quoted
 
 _DELIMITERS = ",;\t|"
-_HEADER_WITHIN = 50  # Rows. A title and some notes may come first.
+_HEADER_WITHIN = 50  # The header is sought in this many rows, since a title and notes may come first.
 _LINE = re.compile(r".*\n|.+")
 _END = "\ufffe"  # An extra last line. A quote that is never closed takes it in, along with the rest of the file.
 _SEP = re.compile(r'\s*"?sep=(.)"?[,;\t]*$', re.IGNORECASE | re.MULTILINE)
@@ -47,9 +47,9 @@ class Column:
     aliases: tuple[str, ...] = ()
     required: bool = False
     units: Mapping[str, str] = field(default_factory=dict)
-    """What may follow the name in a header, and what `CsvTable.units` then says. Any other unit is refused."""
+    """Maps each unit that a header may have to its spelling in `CsvTable.units`. Any other unit is refused."""
     numeric: bool = False
-    """Whether its values may settle the file's decimal mark."""
+    """Whether the column's values count as evidence of the file's decimal mark."""
 
 
 class Row(NamedTuple):
@@ -69,14 +69,14 @@ class CsvTable:
         }
         self._delimiter, self.header = self._find_header()
         self.positions: dict[str, int] = {}
-        """By `Column.name`, for the columns that the file has."""
+        """The index of each column that the file has, by `Column.name`."""
         self.units: dict[str, str] = {}
-        """By `Column.name`, for the columns whose header has a unit."""
+        """The unit of each column whose header has one, by `Column.name`."""
         self._totals: set[int] = set()
         self._assign_columns()
 
     def __iter__(self) -> Iterator[Row]:
-        """Without empty rows, comments, totals, and the header's repeats in files that were joined."""
+        """Skips empty rows, comments, totals, and the repeated headers of files that were joined."""
         width = len(self.header.cells)
         for row in self._rows(self._delimiter):
             cells = row.cells
@@ -97,18 +97,18 @@ class CsvTable:
         return [text for at, text in enumerate(self.header.cells) if text and at not in self.positions.values()]
 
     def notes(self) -> Iterator[str]:
-        """Once the rows have been read."""
+        """Names the lines that were left out as totals. Call it after reading the rows."""
         if self._totals:
             lines = listed([str(line) for line in sorted(self._totals)])
             yield f"{self._source.name}: lines taken for totals, and left out: {lines}."
 
     def text(self, row: Row, column: str) -> str:
-        """Trimmed. Empty if the file has no such column."""
+        """Returns the trimmed cell, or "" if the file has no such column."""
         position = self.positions.get(column)
         return "" if position is None else row.cells[position]
 
     def number(self, row: Row, column: str) -> tuple[Decimal, str]:
-        """The value, never negative, and the unit written after it, if any. A currency sign is passed over."""
+        """Returns the cell's number and the unit after it. A currency sign is ignored, and a negative is refused."""
         text = self.text(row, column)
         if text.isascii() and text.isdigit() and len(text) < 20:
             return Decimal(text), ""
@@ -130,7 +130,7 @@ class CsvTable:
 
     @cached_property
     def _decimal_mark(self) -> str | None:
-        """For values such as 1,024: what the file's other numbers show, if they agree."""
+        """The decimal mark that the file's unambiguous numbers agree on, if any. It decides what 1,024 means."""
         numeric = [column.name for column in self._columns if column.numeric]
         texts = {(self.text(row, name), name) for row in self for name in numeric}
         readings = [_readings(text, name)[0] for text, name in texts if "," in text or "." in text]
@@ -160,7 +160,7 @@ class CsvTable:
         return InputError(f"{self._source.name}:{line}: a value is too long, or its opening quote is never closed")
 
     def _find_header(self) -> tuple[str, Row]:
-        """The row, under whichever delimiter, that names the most columns. The first of them on a tie."""
+        """Returns the delimiter and the row that together name the most columns. The earliest row wins a tie."""
         # Not csv.Sniffer: it finds no delimiter in a short table with a title, or with a row that lacks its last cell.
         declared = _SEP.match(self._source.text)
         candidates = []
@@ -170,7 +170,7 @@ class CsvTable:
                     names = {match[0].name for cell in row.cells if (match := self._match(cell))}
                     candidates.append((len(names), -row.line, len(row.cells), delimiter, row))
             except InputError:
-                continue  # Under the right delimiter, reading the rows will raise it again.
+                continue  # If this delimiter is chosen, reading the rows raises the error again.
         if not candidates:
             raise InputError(f"{self._source.name}: there is no table in it")
         *_, delimiter, header = max(candidates, key=lambda candidate: candidate[:3])
@@ -209,7 +209,7 @@ def _squash(text: str) -> str:
 
 
 def _readings(text: str, column: str) -> tuple[dict[str, Decimal], str]:
-    """The value under each decimal mark that makes sense of it, and its unit."""
+    """Returns the number that the text means under each possible decimal mark, and the unit after it."""
     text = _CURRENCY.sub(" ", text).strip() if column == "price" else text
     match = _NUMBER.fullmatch(_SPACING.sub("", text).replace("\u00a0", " "))
     if match is None:

@@ -18,7 +18,7 @@ class InputError(Exception):
 
 
 class UnreadableFileError(InputError):
-    """The fault is in getting at the file, not in what it says."""
+    """A file cannot be opened or read, as opposed to having wrong contents."""
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,6 @@ class Source:
 
 
 def read_source(path: str | Path, limit: int = MAX_BYTES) -> Source:
-    """`-` is standard input."""
     return decode(name_of(path), read_bytes(path, limit))
 
 

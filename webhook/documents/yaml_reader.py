@@ -1,7 +1,7 @@
-"""YAML -> dicts, lists, text and None, with the line of every key.
+"""Reads YAML into dicts, lists, text and None, with the line of every key.
 
 No scalar is given a type here. `no`, `1.10` and `010` stay the text that was typed, and whoever knows what a
-field means converts it. That is what keeps YAML's guesses from changing a label.
+field means converts it. So a label stays as typed, but `false` is text too, and true to Python until it is converted.
 """
 
 import json
@@ -19,8 +19,8 @@ KeyPath = tuple[str | int, ...]
 
 MAX_BYTES = 64 * 2**20
 MAX_DEPTH = 100
-_MAX_ALIASED = 200_000  # Values that aliases may repeat, in one file: ample for people, and no room for a bomb.
-_CHARACTERS_A_VALUE = 64  # A long text counts as many values.
+_MAX_ALIASED = 200_000  # Aliases may repeat this many values, so that a small file cannot expand to fill memory.
+_CHARACTERS_A_VALUE = 64  # Towards that limit, a text counts as one more value for each 64 characters.
 _NULLS = ("", "~", "null", "Null", "NULL")
 _TAGS = {f"tag:yaml.org,2002:{name}" for name in ("str", "int", "float", "bool", "null", "map", "seq", "merge")}
 _LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
@@ -44,7 +44,7 @@ class Document:
     """Each repeated key, its line, and the line it had before. The later value is the one in `data`."""
 
     def line_of(self, path: KeyPath) -> int:
-        """For a key that is absent or came through an alias, the line of the nearest one above it."""
+        """Returns the key's line. A key that is absent or came through an alias gets that of its nearest parent."""
         return next((self.lines[path[:n]] for n in range(len(path), 0, -1) if path[:n] in self.lines), self.line)
 
 
@@ -65,7 +65,7 @@ def read_yaml(source: Source, first_line: int = 1) -> Iterator[Document]:
 
 
 def _as_yaml(text: str) -> str:
-    """JSON spells an emoji as two escapes, the one thing in it that YAML does not take."""
+    """Joins the pairs of escapes with which JSON spells an emoji, since YAML refuses them."""
     if not text.lstrip().startswith("{"):
         return text
     return re.sub(
@@ -76,8 +76,7 @@ def _as_yaml(text: str) -> str:
 class _Reader:
     """Builds values from the parser's events, where the limits can be checked on the way.
 
-    Not from yaml.compose_all: with libyaml 0.2.5, deep nesting crashes the process there. And for an 8 MiB list of
-    pods, its nodes alone take 1.8 times the memory of all this.
+    yaml.compose_all crashes the process on deep nesting with libyaml 0.2.5, and takes 1.8 times the memory.
     """
 
     def __init__(self, source: Source, first_line: int) -> None:
@@ -85,7 +84,7 @@ class _Reader:
         self._first_line = first_line
         self._events: Iterator[Any] = yaml.parse(_as_yaml(source.text), Loader=_LOADER)
         self._anchors: dict[str, tuple[Any, int, int]] = {}
-        """Each value, with its size and its depth."""
+        """Each anchor's value, how many values it holds, and how deep they nest."""
         self._deepest = 0
         self._count = 0
         self._aliased = 0
@@ -104,9 +103,9 @@ class _Reader:
                     yield self._document
 
     def error(self, message: str, *lines: int) -> InputError:
-        """Lines count from 0 here. Where one of them shows a well-known cause, that is said too."""
+        """`lines` count from 0. If one of them shows a well-known mistake, the error names that instead."""
         texts = self._source.text.split("\n")
-        # The parser often notices a line late.
+        # The parser often reports a mistake on the line after it.
         for line in (*lines, max(lines[0] - 1, 0)):
             for sign, cause in _CAUSES:
                 if line < len(texts) and sign.search(texts[line]):
@@ -170,7 +169,7 @@ class _Reader:
                 key = event.value
             if not isinstance(key, str):
                 raise self.error("a key must be plain text", line)
-            if "\xa0" in (key[:1], key[-1:]):  # Valid YAML, in which the key has moved to another level.
+            if "\xa0" in (key[:1], key[-1:]):  # This is valid YAML, but it puts the key on the wrong level.
                 raise self.error(_NO_BREAK, line)
             if key in own:
                 earlier = self._document.lines[*path, key]

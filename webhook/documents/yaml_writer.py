@@ -1,4 +1,4 @@
-"""Plain data -> YAML in which text stays text, whichever version of YAML its reader follows."""
+"""Writes YAML in which text stays text, whichever version of YAML its reader follows."""
 
 import re
 from collections.abc import Iterable, Mapping
@@ -35,7 +35,7 @@ def documents(objects: Iterable[Mapping[str, Any]]) -> str:
 
 
 def inline(value: object) -> str:
-    """On one line, spaced as in the shipped policies, for files that are put together around comments."""
+    """Returns the value as one line of YAML, for files that are written line by line to carry comments."""
     if isinstance(value, Mapping):
         entries = ", ".join(f"{inline(key)}: {inline(item)}" for key, item in value.items())
         return f"{{ {entries} }}" if entries else "{}"

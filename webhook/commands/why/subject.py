@@ -1,4 +1,4 @@
-"""Finds the pods that someone asks about, with the rights of one namespace."""
+"""Finds the pods that someone asks about. It needs rights in their namespace only."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -54,7 +54,7 @@ def _pods(api: Api, namespace: str) -> Iterator[Object]:
 
 
 def _owners(pod: Object) -> list[WorkloadName]:
-    """The pod itself, the workload that a person would edit, and its direct owners."""
+    """Returns the names of the pod itself, the workload that a person would edit, and its direct owners."""
     meta = msgspec.convert(pod["metadata"], Metadata)
     own = WorkloadName("Pod", meta.namespace or "", meta.name or "")
     return [
@@ -82,7 +82,7 @@ def _add_controller(api: Api, subject: Subject) -> None:
         for condition in status.get("conditions") or ():
             if (condition["type"], condition["status"]) == ("ReplicaFailure", "True"):
                 subject.failure = condition.get("message")
-        if controller and kind in ("StatefulSet", "DaemonSet", "Job"):  # These tell of it only in events.
+        if controller and kind in ("StatefulSet", "DaemonSet", "Job"):  # These report failures only in events.
             wanted, selector = "events", f"involvedObject.uid={controller['metadata']['uid']}"
             events = api.call("GET", f"/api/v1/namespaces/{namespace}/events", fieldSelector=selector)["items"]
             creating = [each for each in events if each.get("reason") in ("FailedCreate", "SuccessfulCreate")]
