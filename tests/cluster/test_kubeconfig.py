@@ -1,5 +1,6 @@
 """poolfit reaches the cluster that kubectl reaches, as the same user."""
 
+import base64
 import json
 import re
 import select
@@ -184,6 +185,13 @@ def test_a_plugin_can_give_a_client_certificate(tmp_path):
         address = {"server": f"https://127.0.0.1:{port}", "certificate-authority": "ca"}
         user = {"exec": plugin(script.replace("echo", "printf %s", 1))}
         assert is_reached(kubeconfig(tmp_path / "k", "k", address, user))
+
+
+def test_an_identity_provider_with_an_unknown_certificate_is_not_asked_for_a_token(cluster):
+    expired = "e30." + base64.b64encode(b'{"exp":1}').decode() + ".x"
+    provider = {"name": "oidc", "config": {"id-token": expired, "idp-issuer-url": cluster.url}}
+    with pytest.raises(ClusterError, match="CERTIFICATE_VERIFY_FAILED"):
+        identity(of(cluster, "oidc", **{"auth-provider": provider}))
 
 
 class Echo(BaseHTTPRequestHandler):

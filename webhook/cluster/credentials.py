@@ -7,6 +7,7 @@ import base64
 import json
 import math
 import os
+import ssl
 import subprocess
 import sys
 import threading
@@ -59,6 +60,11 @@ class Credentials:
         """The rest of the kubeconfig's user, such as a client certificate, for the official client to load."""
         if "client-key" in self.fixed and "client-key-data" not in self.fixed:
             _read(self.fixed, "client-key")  # The client's own error would quote a key that was pasted as the path.
+        if provider := self.fixed.get("auth-provider"):
+            # Unless a CA is named, the official client does not verify the OIDC provider that renews its token.
+            paths = ssl.get_default_verify_paths()
+            system = {"idp-certificate-authority": paths.cafile or paths.openssl_cafile}
+            self.fixed["auth-provider"] = provider | {"config": system | provider.get("config", {})}
         self.token()
 
     def token(self) -> str | None:
