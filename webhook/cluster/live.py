@@ -8,6 +8,7 @@ import time
 from collections import ChainMap
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
 from typing import Any
 
 import msgspec
@@ -32,6 +33,7 @@ _REST = 30  # Times as long as grouping the nodes took, so that their coming and
 _KEY = re.compile(r"([a-z0-9-]{1,63}/)?[a-z0-9][a-z0-9.-]{0,252}")
 
 _Found = dict[Resource[Any], dict[str, Any]]
+_Start = Callable[[str, Callable[[], None]], None]
 
 
 class LiveCluster:
@@ -49,12 +51,13 @@ class LiveCluster:
         self._lookups: dict[str, Future[_Found]] = {}
         self._threads = ThreadPoolExecutor(4, "lookup")
 
-    def run(self, stop: threading.Event) -> None:
-        for informer in self.informers.values():
-            threading.Thread(target=informer.run, args=(stop,), daemon=True).start()
+    def run(self, stop: threading.Event, start: _Start) -> None:
+        """Keeps the snapshot current. `start` runs a named job on a thread, and reports it if it dies."""
+        for resource, informer in self.informers.items():
+            start(resource.plural, partial(informer.run, stop))
         built_from, kinds, pause = None, None, 0.0
         while not stop.wait(max(pause, 0.02)):
-            self._follow_siblings()
+            self._follow_siblings(start)
             # A snapshot shares the informers' own maps, and so is made anew only for a new list or other nodes.
             state = (self.informers[NODES].changes, [(each, each.lists) for each in self.informers.values()])
             started, pause = time.thread_time(), 0.0
@@ -68,10 +71,10 @@ class LiveCluster:
                 self.snapshot, built_from = replace(objects.snapshot(nodes=kinds), unseen=unseen, taken=taken), state
                 pause = min((time.thread_time() - started) * _REST, 2)
 
-    def _follow_siblings(self) -> None:
+    def _follow_siblings(self, start: _Start) -> None:
         if self._has_splits() and self.siblings is None:
             self.siblings, self._siblings_stop = Siblings(self._api), threading.Event()
-            threading.Thread(target=self.siblings.informer.run, args=(self._siblings_stop,), daemon=True).start()
+            start(SPLIT_PODS.plural, partial(self.siblings.informer.run, self._siblings_stop))
             self.informers = {**self.informers, SPLIT_PODS: self.siblings.informer}
         elif self.siblings and not self._has_splits():
             self._siblings_stop.set()

@@ -5,7 +5,6 @@ import logging
 import signal
 import socket
 import threading
-from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
@@ -15,6 +14,7 @@ from webhook.cluster.installation import Installation
 from webhook.controller.loop import Controller
 from webhook.controller.metrics import ControllerMetrics
 from webhook.runtime.connection import drop_overdue
+from webhook.runtime.jobs import Jobs
 from webhook.runtime.listener import Listener
 from webhook.runtime.log import logging_as_json
 from webhook.runtime.reload import LivePolicy
@@ -28,12 +28,14 @@ def run_controller(api: Api, path: Path | None, installation: Installation, stat
     with logging_as_json(metrics):
         policy = LivePolicy(path, metrics)
         controller = Controller(api, policy, metrics)
-        jobs: list[Callable[[threading.Event], None]] = [controller.pods.run, controller.namespaces.run, controller.run]
-        jobs += [policy.run, partial(_keep_beating, api, installation, controller)]
-        for job in jobs:
-            threading.Thread(target=job, args=(stop,), daemon=True).start()
+        jobs = Jobs()
+        jobs.start("pods", partial(controller.pods.run, stop))
+        jobs.start("namespaces", partial(controller.namespaces.run, stop))
+        jobs.start("overflow", partial(controller.run, stop))
+        jobs.start("policy", partial(policy.run, stop))
+        jobs.start("heartbeat", partial(_keep_beating, api, installation, controller, stop))
         log.info("following unscheduled pods with policy %s", policy.current.digest)
-        asyncio.run(_until_signalled(Listener(status_app(metrics.render, controller.unready)), status))
+        asyncio.run(_until_signalled(Listener(status_app(metrics.render, controller.unready, jobs.failure)), status))
         stop.set()
 
 

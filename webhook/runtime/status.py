@@ -6,30 +6,33 @@ from fastapi import FastAPI, Response
 from fastapi.responses import PlainTextResponse
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 
-Readiness = Callable[[], str | None]
-"""Gives the reason for not being ready, or None."""
+Probe = Callable[[], str | None]
+"""Returns the reason why a probe fails, or None if it passes."""
 
 
-def status_app(render_metrics: Callable[[], bytes], unready: Readiness) -> FastAPI:
+def status_app(render_metrics: Callable[[], bytes], unready: Probe, unhealthy: Probe) -> FastAPI:
     """For the plain listener: probes and metrics, and no way to a decision."""
     app = FastAPI(openapi_url=None)
-    add_status_routes(app, render_metrics, unready)
+    add_status_routes(app, render_metrics, unready, unhealthy)
     return app
 
 
-def add_status_routes(app: FastAPI, render_metrics: Callable[[], bytes], unready: Readiness) -> None:
-    @app.get("/healthz", response_class=PlainTextResponse)
-    async def healthz() -> str:
-        """Whether the process answers at all."""
-        return "ok\n"
+def add_status_routes(app: FastAPI, render_metrics: Callable[[], bytes], unready: Probe, unhealthy: Probe) -> None:
+    @app.get("/healthz", response_class=PlainTextResponse, responses={503: {"description": "Broken, and why."}})
+    async def healthz() -> Response:
+        """Passes unless a background thread has died, which only a restart mends."""
+        return _verdict(unhealthy())
 
     @app.get("/readyz", response_class=PlainTextResponse, responses={503: {"description": "Not ready, and why."}})
     async def readyz() -> Response:
         """Whether it should get calls: it has its certificate, has read the cluster, and is not draining."""
-        reason = unready()
-        return PlainTextResponse(f"{reason or 'ok'}\n", 503 if reason else 200)
+        return _verdict(unready())
 
     @app.get("/metrics", response_class=PlainTextResponse)
     async def metrics() -> Response:
         """In the Prometheus text format."""
         return Response(render_metrics(), media_type=CONTENT_TYPE_PLAIN_0_0_4)
+
+
+def _verdict(reason: str | None) -> Response:
+    return PlainTextResponse(f"{reason or 'ok'}\n", 503 if reason else 200)

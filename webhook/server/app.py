@@ -4,7 +4,7 @@ from fastapi import FastAPI
 from starlette.routing import Route
 
 from webhook import __version__
-from webhook.runtime.status import Readiness, add_status_routes
+from webhook.runtime.status import Probe, add_status_routes
 from webhook.server.mutate import Mutate
 from webhook.server.service import Service
 
@@ -28,7 +28,7 @@ _MUTATE = {
 }
 
 
-def webhook_app(service: Service, unready: Readiness) -> FastAPI:
+def webhook_app(service: Service, unready: Probe) -> FastAPI:
     app = FastAPI(
         title="poolfit",
         version=__version__,
@@ -36,6 +36,6 @@ def webhook_app(service: Service, unready: Readiness) -> FastAPI:
         routes=[Route("/mutate", Mutate(service), methods=["POST"])],  # First, so that no other route is tried.
         telemetry={"tracing": False, "metrics": False, "logs": False},  # Or every call asks for their providers.
     )
-    add_status_routes(app, service.render_metrics, unready)
+    add_status_routes(app, service.render_metrics, unready, service.jobs.failure)
     app.openapi()["paths"]["/mutate"] = {"post": _MUTATE}  # FastAPI describes only the routes that it builds itself.
     return app

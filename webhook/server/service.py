@@ -11,6 +11,7 @@ from webhook.cluster.api import Api
 from webhook.cluster.certificates import CertificateManager
 from webhook.cluster.live import LiveCluster
 from webhook.engine.snapshot.snapshot import NO_CLUSTER, Snapshot
+from webhook.runtime.jobs import Jobs
 from webhook.runtime.log import Log
 from webhook.runtime.reload import POLL_SECONDS, LivePolicy, keep_fresh
 from webhook.server.decision_log import decision_line
@@ -26,13 +27,14 @@ class Service:
         """Raises for all that is fatal at the start. Nothing here waits for the cluster."""
         self.metrics = metrics
         self.draining = False
+        self.jobs = Jobs()
         self.policy = LivePolicy(settings.policy, metrics)
         self.tls = Tls(metrics) if settings.tls else None
         self._decisions = decisions
         self._cluster: LiveCluster | None = None
         self._was_ready = False
         self._stop = threading.Event()
-        self._jobs: list[Callable[[], None]] = [lambda: self.policy.run(self._stop)]
+        self._jobs: dict[str, Callable[[], None]] = {"policy": lambda: self.policy.run(self._stop)}
 
         if self.tls and settings.tls_files:
             files = TlsFiles(self.tls, *settings.tls_files)
@@ -41,7 +43,7 @@ class Service:
         if settings.use_cluster:
             api = Api(settings.kubeconfig)
             cluster = self._cluster = LiveCluster(api, lambda: self.policy.current.has_splits)
-            self._jobs.append(lambda: cluster.run(self._stop))
+            self._jobs["snapshot"] = lambda: cluster.run(self._stop, self.jobs.start)
             if (tls := self.tls) and settings.manage_certs:
                 manager = CertificateManager(api, settings.installation, settings.lifetimes)
 
@@ -52,8 +54,8 @@ class Service:
                 self._keep_certificate(refresh, settings.lifetimes.poll)
 
     def start(self) -> None:
-        for job in self._jobs:
-            threading.Thread(target=job, daemon=True).start()
+        for name, job in self._jobs.items():
+            self.jobs.start(name, job)
 
     def stop(self) -> None:
         self._stop.set()
@@ -119,4 +121,5 @@ class Service:
         return snapshot
 
     def _keep_certificate(self, refresh: Callable[[], None], seconds: float) -> None:
-        self._jobs.append(lambda: keep_fresh("certificate", refresh, self.metrics.certificate_ok, seconds, self._stop))
+        ok = self.metrics.certificate_ok
+        self._jobs["certificate"] = lambda: keep_fresh("certificate", refresh, ok, seconds, self._stop)

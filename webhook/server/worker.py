@@ -46,7 +46,7 @@ class _Worker:
         self._ready = ready
         self._index = index
         self._webhook = Listener(webhook_app(service, self._unready), service.tls.context if service.tls else None)
-        self._status = Listener(status_app(service.render_metrics, self._unready))
+        self._status = Listener(status_app(service.render_metrics, self._unready, service.jobs.failure))
 
     async def run(self, sockets: Sockets) -> None:
         loop = asyncio.get_running_loop()
@@ -79,6 +79,8 @@ class _Worker:
         while True:
             self._unready()
             self._service.update_gauges()
+            if self._settings.workers > 1 and self._service.jobs.failure():
+                self._drain()  # A probe may never reach this worker. When it exits, the whole server does.
             for listener in (self._webhook, self._status):
                 drop_overdue(listener.server_state.connections)
             await asyncio.sleep(_TICK_SECONDS)
