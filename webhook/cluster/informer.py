@@ -3,6 +3,7 @@
 import logging
 import random
 import threading
+import time
 from collections.abc import Callable
 from typing import Generic
 
@@ -14,7 +15,10 @@ from webhook.cluster.resources import Decoded, Kept, Resource
 log = logging.getLogger(__name__)
 
 _WATCH_SECONDS = 20  # Also about how long a dead connection can go unnoticed.
-_LONGEST_PAUSE = 4.0
+_SHORTEST_WATCH = 1  # A watch that ends in fewer seconds has failed, even if it ends without an error.
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.8, 30.0  # As in client-go, each pause doubles and is stretched by up to 100%.
+_REFUSAL_SECONDS = 300  # A starting API server refuses everyone for a moment. After this long, the refusal is meant.
+_VERSION_UNUSABLE = (400, 410, 504)  # The version to watch from is malformed, too old, or ahead of the server.
 
 
 def list_all(
@@ -22,7 +26,7 @@ def list_all(
 ) -> tuple[dict[str, Kept], str]:
     """`known`, filled with the objects, and the version from which to watch."""
     version = ""
-    for page in api.pages(resource.path_in(namespace), resource.shape, **resource.query):
+    for page in api.pages(resource.path_in(namespace), resource.shape, limit=str(resource.page_size), **resource.query):
         version = page.metadata.resource_version
         for item in page.items or ():
             _store(known, resource, item)
@@ -38,13 +42,21 @@ class Informer(Generic[Kept]):
         new_map: Callable[[], dict[str, Kept]] = dict,
     ) -> None:
         self.known: dict[str, Kept] | None = None
-        """None until the first full list. While the API server is away it is kept, being better than nothing."""
+        """None until the first full list. It outlasts every error except minutes of refusal."""
         self.lists = 0
         """How often `known` was replaced."""
         self.changes = 0
         """How often it was changed in place."""
         self.fault: str | None = None
         self.refused = False
+        """Whether the last call was forbidden."""
+        self.absent = False
+        """Whether the cluster does not serve this kind, as when its CRD is not installed. `known` is then None."""
+        self.failed_at = self.caught_up_at = 0.0
+        """When the last failed call began, and when `watching` last became true, by the monotonic clock."""
+        self._version: str | None = None
+        """Where the next watch begins. None calls for a list."""
+        self._refused_since: float | None = None
         self._api = api
         self._new_map = new_map
         self._resource = resource
@@ -55,33 +67,61 @@ class Informer(Generic[Kept]):
         return self.known is not None and self.fault is None
 
     def run(self, stop: threading.Event) -> None:
-        pause, complaint = 0.25, None
+        pause = _FIRST_PAUSE
         while not stop.is_set():
+            started, resumes = time.monotonic(), self._version is not None
             try:
-                self.known, version = list_all(self._api, self._resource, self._new_map())
-                self.lists, self.fault, self.refused = self.lists + 1, None, False
-                while not stop.wait(0.001):
-                    version = self._follow(self.known, version)
-                    pause, complaint = 0.25, None
-            except Exception as error:  # Whatever it was, a 410 included, a new list mends it.
-                self.fault, self.refused = str(error), isinstance(error, ClusterError) and error.status == 403
-                if self.refused and self.known is not None:  # It would never be current again.
-                    self.known, self.lists = None, self.lists + 1
-                if complaint != self.fault:
-                    log.warning("cannot follow %s, and will keep trying: %s", self._resource.plural, error)
-                complaint = self.fault
-                stop.wait(pause * random.uniform(0.5, 1))
-                pause = min(pause * 2, _LONGEST_PAUSE)
+                self._follow()
+                pause = _FIRST_PAUSE
+            except Exception as error:
+                status = error.status if isinstance(error, ClusterError) else None
+                was_cut = self.watching and status is None and time.monotonic() - started >= _SHORTEST_WATCH
+                self._note_failure(error, status, started)
+                # Neither a cut nor an expired version shows a server in trouble, so the next call need not wait.
+                if not (resumes and (was_cut or status == 410)):
+                    stop.wait((_LONGEST_PAUSE if self.absent else pause) * random.uniform(1, 2))
+                    pause = min(pause * 2, _LONGEST_PAUSE)
 
-    def _follow(self, known: dict[str, Kept], version: str) -> str:
+    def _follow(self) -> None:
+        """Runs one watch to its end, after a list if there is no version to resume from."""
         resource = self._resource
-        for kind, reached, data in self._api.watch(resource.path, version, resource.query, seconds=self._watch_seconds):
-            item, version = msgspec.json.decode(data, type=resource.shape), reached
+        if self.known is None or self._version is None:
+            self.known, self._version = list_all(self._api, resource, self._new_map())
+            self.lists += 1
+            self._note_caught_up()
+        # A resumed watch does not say when it has caught up, so the first is a brief one, and its end says so.
+        seconds, started = _SHORTEST_WATCH if self.fault else self._watch_seconds, time.monotonic()
+        for kind, version, data in self._api.watch(resource.path, self._version, resource.query, seconds=seconds):
+            item = msgspec.json.decode(data, type=resource.shape)
             if kind == "DELETED":
-                known.pop(resource.key(item.metadata), None)
-            if kind == "DELETED" or (kind != "BOOKMARK" and _store(known, resource, item)):
+                self.known.pop(resource.key(item.metadata), None)
+            if kind == "DELETED" or (kind != "BOOKMARK" and _store(self.known, resource, item)):
                 self.changes += 1
-        return version
+            self._version = version
+        if time.monotonic() - started < _SHORTEST_WATCH:
+            raise ClusterError(f"watch {resource.path}: it was closed at once")
+        if self.fault:
+            self._note_caught_up()
+
+    def _note_caught_up(self) -> None:
+        self.caught_up_at, self._refused_since = time.monotonic(), None
+        self.fault, self.refused, self.absent = None, False, False
+
+    def _note_failure(self, error: Exception, status: int | None, started: float) -> None:
+        if status in _VERSION_UNUSABLE or not isinstance(error, ClusterError):
+            self._version = None
+        if status not in (403, 404):
+            self._refused_since = None
+        elif self._refused_since is None:
+            self._refused_since = started
+        is_meant = self._refused_since is not None and started - self._refused_since >= _REFUSAL_SECONDS
+        if self.known is not None and is_meant:
+            self.known, self._version, self.lists = None, None, self.lists + 1
+        self.failed_at, self.refused, self.absent = started, status == 403, status == 404 and self.known is None
+        fault = str(error) or type(error).__name__
+        if fault != self.fault and not self.absent and status != 410:
+            log.warning("cannot follow %s, and will keep trying: %s", self._resource.plural, fault)
+        self.fault = fault
 
 
 def _store(known: dict[str, Kept], resource: Resource[Kept], item: Decoded[Kept]) -> bool:

@@ -26,6 +26,7 @@ class Resource(Generic[Kept]):
     fields: str = ""
     labels: str = ""
     """Selectors, to follow only some of them."""
+    page_size: int = 500
 
     @property
     def plural(self) -> str:
