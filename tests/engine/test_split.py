@@ -29,7 +29,7 @@ def owned(kind="ReplicaSet", uid="owner-1", **fields):
 
 
 def beside(slots, manifest=None, under=None):
-    seen = Snapshot(taken=lambda owner: sum(1 << slot for slot in slots))
+    seen = Snapshot(choose_slot=lambda group, known: min(set(range(99)) - set(slots)) if known is None else known)
     return admit(manifest or owned(), policy(under or sections()), "default", seen)
 
 
@@ -109,9 +109,16 @@ def test_a_pod_that_outgrows_the_split_loses_its_slot():
 
 def test_without_an_owner_or_sight_of_its_siblings_a_pod_gets_the_first_tier_listed():
     under = sections(parts=PARTS[::-1])
-    blind = admit(owned(), policy(under), "default", Snapshot(taken=lambda owner: None))
+    blind = admit(owned(), policy(under), "default", Snapshot(choose_slot=lambda group, known: known))
     for result in (beside([0], pod("1"), under), admit(owned(), policy(under)), blind):
         assert (result.tier, "labels" in result.pod["metadata"]) == ("spot", False)
+
+
+def test_a_pod_without_a_slot_leaves_first_until_a_second_pass_finds_it_one():
+    blind = admit(owned(), policy(sections())).pod
+    assert blind["metadata"]["annotations"][DELETION_COST] == "-262144"
+    assert admit(blind, policy(sections())).patch == []
+    assert beside([0, 1], blind).pod["metadata"]["annotations"][DELETION_COST] == "-2"
 
 
 def test_an_ordinal_or_a_jobs_index_needs_no_siblings():

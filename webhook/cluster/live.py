@@ -67,8 +67,9 @@ class LiveCluster:
                 objects.unseen = [resource for resource in self.informers if resource not in objects.known]
                 kinds = NodeIndex(list(objects[NODES].values()), kinds)
                 unseen = tuple(resource.plural for resource in objects.unseen)
-                taken = self.siblings.taken if self.siblings else None
-                self.snapshot, built_from = replace(objects.snapshot(nodes=kinds), unseen=unseen, taken=taken), state
+                peek = self.siblings.peek if self.siblings else None
+                self.snapshot = replace(objects.snapshot(nodes=kinds), unseen=unseen, choose_slot=peek)
+                built_from = state
                 pause = min((time.thread_time() - started) * _REST, 2)
 
     def _follow_siblings(self, start: _Start) -> None:
@@ -83,10 +84,13 @@ class LiveCluster:
     def awaited(self) -> str | None:
         """What is still worth waiting for. Pods are better steered on what can be seen than not at all."""
         patient = time.monotonic() - self._started < _PATIENCE_SECONDS
+        namespaces = self.informers[NAMESPACES]
         for resource, informer in self.informers.items():
             if resource.plural in self.snapshot.unseen:
-                # An install that may not read namespaces is broken, and must not replace replicas that work.
-                given_up = resource is not NAMESPACES if informer.refused else informer.fault and not patient
+                # A starting API server refuses everything, so a refusal counts only once namespaces can be read.
+                # An install that may never read them is broken, and must not replace replicas that work.
+                lacks_right = namespaces.known is not None and informer.failed_at > namespaces.caught_up_at
+                given_up = lacks_right if informer.refused else informer.fault and not patient
                 if not given_up:
                     return resource.plural
         return None

@@ -1,25 +1,32 @@
 """The slots that each owner's pods have taken: as a watch on split pods shows them, and as this process gave them."""
 
-import sys
 import threading
 import time
-from collections import Counter
+from collections.abc import Callable, Container
+from hashlib import blake2b
+from itertools import count, filterfalse
 from typing import Any
 
 from webhook.cluster.api import Api
 from webhook.cluster.informer import Informer
 from webhook.cluster.resources import Resource
 from webhook.engine.pod import Metadata, Pod, PodSpec, View
-from webhook.engine.tiers.slots import MOST_SLOTS, SLOT, as_slot, owner_of
+from webhook.engine.tiers.slots import SLOT, Group, as_slot, group_of, owner_of
 
 # Nothing tells a webhook that a pod was refused after it, as by a quota. But a controller sends its pods in close
 # succession, and they appear as fast. So a slot is given up after a silence, or once a much later pod has appeared.
 _SILENCE_SECONDS = 0.75
 _OVERTAKEN_SECONDS = 1
 _LONGEST_SECONDS = 10
+_MOST_RESERVED = 20_000  # Reservations pile up while the watch is down. Beyond this, the idlest groups lose theirs.
 
-Place = tuple[str, int]
-"""An owner's UID, and a slot."""
+Place = tuple[bytes, int]
+"""The key of a pod's group, and the pod's slot."""
+
+
+def _key(group: Group) -> bytes:
+    """Returns a digest, because a pod's author can make the owner's UID as long as a whole pod."""
+    return blake2b(ascii(group).encode(), digest_size=16).digest()
 
 
 class _Metadata(Metadata, frozen=True):
@@ -32,94 +39,129 @@ class _Shape(View, frozen=True):
     def keep(self) -> Place | None:
         pod = Pod(PodSpec(), self.metadata)
         owner, slot = owner_of(pod), as_slot(pod.labels.get(SLOT))
-        if owner is None or slot is None or slot >= MOST_SLOTS or self.metadata.deletion_timestamp:
+        if owner is None or slot is None or self.metadata.deletion_timestamp:
             return None
-        return sys.intern(owner.uid), slot
+        return _key(group_of(pod, self.metadata.namespace or "", owner)), slot
 
 
 SPLIT_PODS = Resource(
-    "Pod", "/api/v1/pods", _Shape, namespaced=True, fields="status.phase!=Succeeded,status.phase!=Failed", labels=SLOT
+    "Pod",
+    "/api/v1/pods",
+    _Shape,
+    namespaced=True,
+    fields="status.phase!=Succeeded,status.phase!=Failed",
+    labels=SLOT,
+    page_size=50,  # A page is held whole, and anyone can put this label on a pod of over a megabyte.
 )
 
 
 class _Places(dict[str, Place | None]):
-    """The informer's map of pods, which also keeps each owner's slots as a set of bits."""
+    """The informer's map of pods, which also counts the pods that hold each slot of each group."""
 
-    def __init__(self, given: "_Given") -> None:
-        self.masks: dict[str, int] = {}
-        self._holders: Counter[Place] = Counter()  # Two replicas may have given out one slot.
-        self._given = given
+    def __init__(self, appeared: Callable[["_Places", Place], None]) -> None:
+        self.held: dict[bytes, dict[int, int]] = {}
+        self._appeared = appeared
 
     def __setitem__(self, key: str, place: Place | None) -> None:
         self.pop(key, None)
         super().__setitem__(key, place)
         if place:
-            self._holders[place] += 1
-            self.masks[place[0]] = self.masks.get(place[0], 0) | 1 << place[1]
-            self._given.confirm(*place)
+            group, slot = place
+            holders = self.held.setdefault(group, {})
+            holders[slot] = holders.get(slot, 0) + 1  # Two replicas may have given out one slot.
+            self._appeared(self, place)
 
     def pop(self, key: str, default: Any = None) -> Any:
         place = super().pop(key, default)
         if place:
-            self._holders[place] -= 1
-            if not self._holders[place]:
-                del self._holders[place]
-                self.masks[place[0]] &= ~(1 << place[1])
-                if not self.masks[place[0]]:
-                    del self.masks[place[0]]
+            group, slot = place
+            holders = self.held[group]
+            holders[slot] -= 1
+            if not holders[slot]:
+                del holders[slot]
+            if not holders:
+                del self.held[group]
         return place
 
 
-class _Given:
-    """Slots of pods that have been answered, and have not appeared yet."""
+class _Reservations:
+    """The slots of pods that have been answered and have not appeared yet. The caller holds the lock."""
 
     def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._since: dict[str, dict[int, float]] = {}
-        self._active: dict[str, float] = {}
-        """For each owner its last sign of life, the oldest first."""
+        self._groups: dict[bytes, tuple[float, dict[int, float]]] = {}
+        """Each group's last sign of life, and when each slot was reserved. Both levels have the oldest first."""
+        self._count = 0
 
-    def add(self, owner: str, slot: int) -> None:
-        with self._lock:
-            self._since.setdefault(owner, {})[slot] = self._touch(owner)
+    def of(self, group: bytes) -> Container[int]:
+        return self._groups[group][1] if group in self._groups else ()
 
-    def confirm(self, owner: str, slot: int) -> None:
-        with self._lock:
-            if owner in self._since:
-                self._touch(owner)
-                if (given := self._since[owner].pop(slot, None)) is not None:
-                    self._since[owner] = {
-                        n: at for n, at in self._since[owner].items() if at > given - _OVERTAKEN_SECONDS
-                    }
+    def add(self, group: bytes, slot: int) -> None:
+        slots = self._touch(group)
+        self._count += slots.pop(slot, None) is None
+        slots[slot] = time.monotonic()
+        while self._count > _MOST_RESERVED:
+            self._drop(next(iter(self._groups)))
 
-    def mask(self, owner: str) -> int:
+    def confirm(self, group: bytes, slot: int) -> None:
+        if group in self._groups and (reserved_at := self._touch(group).pop(slot, None)) is not None:
+            self._count -= 1
+            self._drop_before(group, reserved_at - _OVERTAKEN_SECONDS)
+
+    def expire(self, group: bytes) -> None:
+        """Frees the slots of all groups that have fallen silent, and this group's overdue ones."""
         now = time.monotonic()
-        with self._lock:
-            while self._active and now - self._active[oldest := next(iter(self._active))] > _SILENCE_SECONDS:
-                del self._active[oldest], self._since[oldest]
-            if owner not in self._since:
-                return 0
-            self._since[owner] = {n: at for n, at in self._since[owner].items() if now - at < _LONGEST_SECONDS}
-            return sum(1 << slot for slot in self._since[owner])
+        while self._groups and now - self._groups[idlest := next(iter(self._groups))][0] > _SILENCE_SECONDS:
+            self._drop(idlest)
+        if group in self._groups:
+            self._drop_before(group, now - _LONGEST_SECONDS)
 
-    def _touch(self, owner: str) -> float:
-        self._active.pop(owner, None)
-        now = self._active[owner] = time.monotonic()
-        return now
+    def _touch(self, group: bytes) -> dict[int, float]:
+        _, slots = self._groups.pop(group, (0.0, {}))
+        self._groups[group] = time.monotonic(), slots
+        return slots
+
+    def _drop(self, group: bytes) -> None:
+        self._count -= len(self._groups.pop(group)[1])
+
+    def _drop_before(self, group: bytes, moment: float) -> None:
+        slots = self._groups[group][1]
+        while slots and slots[oldest := next(iter(slots))] < moment:
+            del slots[oldest]
+            self._count -= 1
 
 
 class Siblings:
     def __init__(self, api: Api) -> None:
-        self._given = _Given()
-        self.informer = Informer(api, SPLIT_PODS, new_map=lambda: _Places(self._given))
+        self._lock = threading.Lock()
+        self._reserved = _Reservations()
+        self.informer = Informer(api, SPLIT_PODS, new_map=lambda: _Places(self._appeared))
 
-    def taken(self, owner: str) -> int | None:
-        places = self.informer.known
-        if not (self.informer.watching and isinstance(places, _Places)):
-            return None
-        # In this order, since a pod that appears meanwhile moves from the first to the second.
-        return self._given.mask(owner) | places.masks.get(owner, 0)
+    def peek(self, group: Group, known: int | None) -> int | None:
+        """Returns the slot that `reserve` would, and leaves it free."""
+        key = _key(group)
+        with self._lock:
+            return self._choose(key, known)
 
-    def give(self, owner: str, slot: int) -> None:
-        if slot < MOST_SLOTS and self.informer.watching:
-            self._given.add(owner, slot)
+    def reserve(self, group: Group, known: int | None) -> int | None:
+        """Chooses a slot and reserves it in one step, so that no two pods get the same one."""
+        key = _key(group)
+        with self._lock:
+            if (slot := self._choose(key, known)) is not None:
+                self._reserved.add(key, slot)
+            return slot
+
+    def _choose(self, group: bytes, known: int | None) -> int | None:
+        informer = self.informer
+        # While the watch is down no pod can appear, so a silence says nothing and every reservation stands.
+        if informer.watching and time.monotonic() - informer.caught_up_at > _SILENCE_SECONDS:
+            self._reserved.expire(group)
+        places = informer.known
+        if known is not None or not isinstance(places, _Places):
+            return known
+        unheld = filterfalse(places.held.get(group, {}).__contains__, count())
+        return next(filterfalse(self._reserved.of(group).__contains__, unheld))
+
+    def _appeared(self, places: _Places, place: Place) -> None:
+        if places is self.informer.known:  # Decisions do not read a list that is still arriving.
+            with self._lock:
+                self._reserved.confirm(*place)

@@ -79,11 +79,11 @@ def _additions(pod: Pod, decision: Decision) -> Additions:
     if own := pod.spec.node_selector:
         selector = {key: value for key, value in selector.items() if key not in own}
     slot = cost = None
-    if (division := placement.division) and division.owner and division.slot is not None:
-        slot = str(division.slot)
-        # A ReplicaSet removes the cheapest pods first, which leaves the lowest slots. A cost is a 32-bit number.
-        if division.split.keep_on_scale_down and DELETION_COST not in pod.annotations and division.slot < MOST_SLOTS:
-            cost = str(-division.slot)
+    if (division := placement.division) and division.owner:
+        slot = None if division.slot is None else str(division.slot)
+        # A ReplicaSet removes the cheapest pods first: those without a slot, and then those with the highest.
+        if division.split.keep_on_scale_down and DELETION_COST not in pod.annotations:
+            cost = str(-MOST_SLOTS if division.slot is None else -min(division.slot, MOST_SLOTS))
     return Additions(selector, missing_tolerations(tolerations, demand), machine_type, affinity, honouring, slot, cost)
 
 

@@ -4,13 +4,17 @@ import logging
 import threading
 import time
 from collections.abc import Callable
+from functools import partial
 
-from webhook.admission.handle import Answer, Aside, respond
+from msgspec.structs import replace
+
+from webhook.admission.handle import Aside, respond
 from webhook.admission.review import Review
 from webhook.cluster.api import Api
 from webhook.cluster.certificates import CertificateManager
 from webhook.cluster.live import LiveCluster
 from webhook.engine.snapshot.snapshot import NO_CLUSTER, Snapshot
+from webhook.engine.tiers.policy import Policy
 from webhook.runtime.jobs import Jobs
 from webhook.runtime.log import Log
 from webhook.runtime.reload import POLL_SECONDS, LivePolicy, keep_fresh
@@ -85,21 +89,21 @@ class Service:
 
     async def respond(self, body: bytearray, aside: Aside) -> bytes:
         started, policy = time.perf_counter(), self.policy.current
-        result = await respond(body, policy, self._look, aside)
+        look = partial(self._look_to_reserve, policy) if policy.has_splits else self._look
+        result = await respond(body, policy, look, aside)
         if result.error is not None:
             log.error("a pod was allowed unchanged because of this bug; please report it", exc_info=result.error)
-        if policy.has_splits:
-            self._note_slot(result)
         seconds = time.perf_counter() - started
         self.metrics.count(result.decision, seconds)
         self._decisions.put(decision_line(result.review, result.decision, policy, seconds))
         return result.body
 
-    def _note_slot(self, result: Answer) -> None:
-        """The one side effect of a review, and so not of a dry run."""
-        division, siblings = result.decision.division, self._cluster and self._cluster.siblings
-        if siblings and division and division.owner and result.decision.added.slot and not result.review.dry_run:
-            siblings.give(division.owner, int(result.decision.added.slot))
+    async def _look_to_reserve(self, policy: Policy, review: Review) -> Snapshot:
+        """Reserving a slot is a review's only side effect, so a dry run and audit mode do without it."""
+        snapshot, siblings = await self._look(review), self._cluster and self._cluster.siblings
+        if not siblings or review.dry_run or policy.audits(review.namespace):
+            return snapshot
+        return replace(snapshot, choose_slot=siblings.reserve)
 
     async def _look(self, review: Review) -> Snapshot:
         if self._cluster is None or not review.creates_pod:

@@ -78,7 +78,7 @@ def still_present(pod: Pod, record: Record) -> Additions:
         present(pod.spec, added.node_affinity) if added.node_affinity else UNCONFINED,
         tuple(index for index, each in spreads if index in honouring and each.node_taints_policy == "Honor"),
         added.slot if pod.labels.get(SLOT) == added.slot else None,
-        added.deletion_cost if added.slot and pod.annotations.get(DELETION_COST) == added.deletion_cost else None,
+        added.deletion_cost if record.split and pod.annotations.get(DELETION_COST) == added.deletion_cost else None,
     )
 
 

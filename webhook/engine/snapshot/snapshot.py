@@ -9,9 +9,10 @@ from webhook.engine.nodes.selectors import AnyOf, matches
 from webhook.engine.nodes.storage import Storage
 from webhook.engine.pod import Namespace
 from webhook.engine.snapshot.node_index import NodeIndex
+from webhook.engine.tiers.slots import Group
 
-Taken = Callable[[str], int | None]
-"""By an owner's UID, the slots of its pods as a set of bits; None if they cannot be seen."""
+ChooseSlot = Callable[[Group, int | None], int | None]
+"""Returns the slot that a pod already has, else its group's lowest free one, or None if the group cannot be seen."""
 
 
 class Scope(Struct, frozen=True):
@@ -28,7 +29,7 @@ class Snapshot(Struct, frozen=True):
     """None where the call itself shows that the webhook is called."""
     nodes: NodeIndex | None = None
     storage: Storage | None = None
-    taken: Taken | None = None
+    choose_slot: ChooseSlot | None = None
     """For each, None is "unknown"."""
     unseen: tuple[str, ...] = ()
     """What there is a cluster to ask for, and could not be listed."""

@@ -5,8 +5,8 @@ from collections import Counter
 from msgspec import Struct
 
 from webhook.engine.pod import Pod
-from webhook.engine.snapshot.snapshot import Taken
-from webhook.engine.tiers.slots import Part, free_slot, ordinal_of, owner_of, part_at, shares
+from webhook.engine.snapshot.snapshot import ChooseSlot
+from webhook.engine.tiers.slots import Part, group_of, job_index_of, ordinal_of, owner_of, part_at, shares
 from webhook.engine.tiers.tier import Tier
 
 
@@ -31,12 +31,12 @@ class Division(Struct, frozen=True, gc=False):
         return counts
 
 
-def slot_of(pod: Pod, known: int | None, taken: Taken | None) -> tuple[int | None, str | None]:
-    """And the owner among whose pods it counts. `known` is that of an earlier pass, or of a preview's replica."""
+def slot_of(pod: Pod, namespace: str, known: int | None, choose: ChooseSlot | None) -> tuple[int | None, str | None]:
+    """Returns the pod's slot and its owner's UID. `known` is a slot from an earlier pass or from a preview."""
     owner = owner_of(pod)
     if owner is None:
         return known, None
     if (ordinal := ordinal_of(pod, owner)) is not None:
         return ordinal, None
-    slot = free_slot(pod, taken(owner.uid) if taken and owner.uid else None) if known is None else known
-    return slot, None if slot is None else owner.uid
+    slot = choose(group_of(pod, namespace, owner), known) if choose and owner.uid else known
+    return job_index_of(pod) if slot is None else slot, owner.uid

@@ -1,6 +1,7 @@
 """Tries the named tier and its fallbacks, down to one that the pod can run on, or leaves the pod alone."""
 
 from collections.abc import Callable
+from functools import partial
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -45,7 +46,8 @@ def place(
     partners = _partners(pod, demand, named, names, policy) if demand.domains and pod.spec.affinity_terms else []
     trial = Trial(demand, snapshot.nodes, named if naming.by_name else None, partners)
     if named and named.split and not ruled_out(demand, named):
-        placement = _among_parts(naming, named, slot_of(pod, slot, snapshot.taken), trial, policy, survey)
+        take_slot = partial(slot_of, pod, demand.namespace, slot, snapshot.choose_slot)
+        placement = _among_parts(naming, named, take_slot, trial, policy, survey)
     else:
         placement = _choose(naming, names, trial, policy, survey)
     tier = placement.tier
@@ -56,7 +58,12 @@ def place(
 
 
 def _among_parts(
-    naming: Naming, split: Tier, place: tuple[int | None, str | None], trial: Trial, policy: Policy, survey: bool
+    naming: Naming,
+    split: Tier,
+    take_slot: Callable[[], tuple[int | None, str | None]],
+    trial: Trial,
+    policy: Policy,
+    survey: bool,
 ) -> Placement:
     tried = {}
     for part in split.split:
@@ -65,7 +72,7 @@ def _among_parts(
     usable = {part: each.tier for part, each in tried.items() if each.tier and trial.passes(each.tier)}
     if not usable:  # As for any tier that fails: the pod is left alone, or waits, before it is called unplaceable.
         return min(tried.values(), key=lambda each: each.unplaceable)
-    division = Division(split, tuple(usable), tuple(usable.values()), *place)
+    division = Division(split, tuple(usable), tuple(usable.values()), *take_slot())
     chosen = tried[division.parts[division.position]]
     how = "its siblings are not known" if division.slot is None else f"the pod has slot {division.slot}"
     passed_over = [str(trial.judgement(policy.tiers[part.tier])) for part in tried if part not in usable]

@@ -3,10 +3,10 @@
 from collections import Counter
 from collections.abc import Sequence
 from functools import lru_cache
+from typing import NamedTuple
 
 from msgspec import Struct
 
-from webhook.engine.basics.bit_sets import first
 from webhook.engine.pod import Owner, Pod
 
 SLOT = "poolfit.dev/slot"
@@ -14,6 +14,7 @@ SLOT = "poolfit.dev/slot"
 DELETION_COST = "controller.kubernetes.io/pod-deletion-cost"
 MOST_SLOTS = 2**18  # More pods than a cluster holds.
 _POD_INDEX = "apps.kubernetes.io/pod-index"
+_REVISION = "controller-revision-hash"
 _JOB_INDEX = "batch.kubernetes.io/job-completion-index"
 
 
@@ -21,6 +22,18 @@ class Part(Struct, frozen=True):
     tier: str
     percent: int
     at_least: int = 0
+
+
+class Group(NamedTuple):
+    """The pods that share one sequence of slots. Anyone can name any owner, so the namespace is part of it."""
+
+    namespace: str
+    owner: str
+    revision: str
+
+
+def group_of(pod: Pod, namespace: str, owner: Owner) -> Group:
+    return Group(namespace, owner.uid, pod.labels.get(_REVISION, ""))
 
 
 def owner_of(pod: Pod) -> Owner | None:
@@ -38,9 +51,8 @@ def ordinal_of(pod: Pod, owner: Owner) -> int | None:
     return as_slot(pod.labels.get(_POD_INDEX) or (pod.meta.name or "").rpartition("-")[2])
 
 
-def free_slot(pod: Pod, taken: int | None) -> int | None:
-    """The lowest one, of a set of bits. Where the siblings cannot be seen, an indexed Job's pod still has its index."""
-    return as_slot(pod.annotations.get(_JOB_INDEX)) if taken is None else first(~taken)
+def job_index_of(pod: Pod) -> int | None:
+    return as_slot(pod.annotations.get(_JOB_INDEX))
 
 
 def part_at(parts: tuple[Part, ...], slot: int) -> int:
