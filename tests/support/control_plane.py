@@ -53,6 +53,10 @@ class ControlPlane:
     def _run(self, name, *arguments):
         self._processes[name] = spawn([tool(name), *arguments], self.folder / f"{name}.log")
 
+    def restart(self, name):
+        kill(self._processes[name])
+        self._run(name, *self._processes[name].args[1:])
+
     def _start(self):
         peer = f"http://127.0.0.1:{free_port()}"
         self._run(
