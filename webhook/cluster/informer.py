@@ -78,7 +78,7 @@ class Informer(Generic[Kept]):
                 was_cut = self.watching and status is None and time.monotonic() - started >= _SHORTEST_WATCH
                 self._note_failure(error, status, started)
                 # Neither a cut nor an expired version shows a server in trouble, so the next call need not wait.
-                if not (resumes and (was_cut or status == 410)):
+                if not (was_cut or (resumes and status == 410)):
                     stop.wait((_LONGEST_PAUSE if self.absent else pause) * random.uniform(1, 2))
                     pause = min(pause * 2, _LONGEST_PAUSE)
 
