@@ -14,7 +14,7 @@ from webhook.cluster.resources import Decoded, Kept, Resource
 
 log = logging.getLogger(__name__)
 
-_WATCH_SECONDS = 20  # Also about how long a dead connection can go unnoticed.
+_WATCH_SECONDS = 20  # Watches are short, because a dead connection is noticed only when one fails to end.
 _SHORTEST_WATCH = 1  # A watch that ends in fewer seconds has failed, even if it ends without an error.
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.8, 30.0  # As in client-go, each pause doubles and is stretched by up to 100%.
 _REFUSAL_SECONDS = 300  # A starting API server refuses everyone for a moment. After this long, the refusal is meant.
@@ -24,7 +24,7 @@ _VERSION_UNUSABLE = (400, 410, 504)  # The version to watch from is malformed, t
 def list_all(
     api: Api, resource: Resource[Kept], known: dict[str, Kept], namespace: str = ""
 ) -> tuple[dict[str, Kept], str]:
-    """`known`, filled with the objects, and the version from which to watch."""
+    """Fills `known` with the objects, and returns it with the version from which to watch."""
     version = ""
     for page in api.pages(resource.path_in(namespace), resource.shape, limit=str(resource.page_size), **resource.query):
         version = page.metadata.resource_version
@@ -46,7 +46,7 @@ class Informer(Generic[Kept]):
         self.lists = 0
         """How often `known` was replaced."""
         self.changes = 0
-        """How often it was changed in place."""
+        """How often `known` was changed in place."""
         self.fault: str | None = None
         self.refused = False
         """Whether the last call was forbidden."""
@@ -125,7 +125,7 @@ class Informer(Generic[Kept]):
 
 
 def _store(known: dict[str, Kept], resource: Resource[Kept], item: Decoded[Kept]) -> bool:
-    """Whether that changed anything. One odd object must not cost the sight of all the others."""
+    """Returns whether `known` changed. An object that makes no sense is left out, so that the others still count."""
     key = resource.key(item.metadata)
     try:
         kept = item.keep()

@@ -26,10 +26,10 @@ from webhook.engine.snapshot.snapshot import Snapshot
 
 log = logging.getLogger(__name__)
 
-LOOKUP_SECONDS = 1.0  # For all of one pod's together, and well inside the webhook's timeout.
+LOOKUP_SECONDS = 1.0  # All the look-ups for one pod share this limit, which is well inside the webhook's timeout.
 _MOST_LOOKUPS = 256
-_PATIENCE_SECONDS = 5  # For an API server that fails at the start, before serving without it.
-_REST = 30  # Times as long as grouping the nodes took, so that their coming and going costs reviews little.
+_PATIENCE_SECONDS = 5  # A new replica waits this long for a failing API server, and then serves without it.
+_REST = 30  # After grouping the nodes, the thread rests this many times as long, to leave the CPU to reviews.
 _KEY = re.compile(r"([a-z0-9-]{1,63}/)?[a-z0-9][a-z0-9.-]{0,252}")
 
 _Found = dict[Resource[Any], dict[str, Any]]
@@ -39,7 +39,7 @@ _Start = Callable[[str, Callable[[], None]], None]
 class LiveCluster:
     def __init__(self, api: Api, has_splits: Callable[[], bool]) -> None:
         self.siblings: Siblings | None = None
-        """Only while the policy has a split."""
+        """None unless the policy has a split."""
         self._has_splits = has_splits
         self._siblings_stop = threading.Event()
         self.informers: dict[Resource[Any], Informer[Any]] = {
@@ -58,7 +58,7 @@ class LiveCluster:
         built_from, kinds, pause = None, None, 0.0
         while not stop.wait(max(pause, 0.02)):
             self._follow_siblings(start)
-            # A snapshot shares the informers' own maps, and so is made anew only for a new list or other nodes.
+            # A snapshot shares the informers' own maps, so only a new list or a changed node calls for a new one.
             state = (self.informers[NODES].changes, [(each, each.lists) for each in self.informers.values()])
             started, pause = time.thread_time(), 0.0
             if state != built_from:
@@ -82,7 +82,7 @@ class LiveCluster:
             self.siblings, self.informers = None, {resource: self.informers[resource] for resource in FOR_DECISIONS}
 
     def awaited(self) -> str | None:
-        """What is still worth waiting for. Pods are better steered on what can be seen than not at all."""
+        """Names a kind whose first list is still worth waiting for. A partial view is better than no service."""
         patient = time.monotonic() - self._started < _PATIENCE_SECONDS
         namespaces = self.informers[NAMESPACES]
         for resource, informer in self.informers.items():
@@ -96,7 +96,7 @@ class LiveCluster:
         return None
 
     async def completed(self, namespace: str, claims: Sequence[str]) -> Snapshot:
-        """With a namespace and claims that the watch has not brought yet. Pods that ask together share a call."""
+        """Returns the snapshot with this namespace and these claims looked up. Concurrent pods share a call."""
         wanted: list[tuple[Resource[Any], str]] = [(CLAIMS, key) for key in claims[:MOST_CLAIMS]]
         if namespace not in self.snapshot.namespaces:
             wanted.insert(0, (NAMESPACES, namespace))
@@ -105,7 +105,7 @@ class LiveCluster:
         snapshot, results = self.snapshot, [lookup.result() for lookup in done]
 
         def over(resource: Resource[Any], known: Any) -> ChainMap[str, Any]:
-            # Not stored: only the watch writes to the cache, so an older answer can never replace a newer one.
+            # Only the watch writes to the cache, so that a late look-up can never replace a newer object.
             return ChainMap(known, *(found[resource] for found in results if resource in found))
 
         namespaces, storage = over(NAMESPACES, snapshot.namespaces), snapshot.storage

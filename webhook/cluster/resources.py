@@ -25,7 +25,7 @@ class Resource(Generic[Kept]):
     namespaced: bool = False
     fields: str = ""
     labels: str = ""
-    """Selectors, to follow only some of them."""
+    """`fields` and `labels` are selectors that limit which objects are listed and watched."""
     page_size: int = 500
 
     @property

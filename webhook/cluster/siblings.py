@@ -1,4 +1,4 @@
-"""The slots that each owner's pods have taken: as a watch on split pods shows them, and as this process gave them."""
+"""The slots that are taken in each group of pods: those that a watch shows, and those that this process reserved."""
 
 import threading
 import time
@@ -14,7 +14,7 @@ from webhook.engine.pod import Metadata, Pod, PodSpec, View
 from webhook.engine.tiers.slots import SLOT, Group, as_slot, group_of, owner_of
 
 # Nothing tells a webhook that a pod was refused after it, as by a quota. But a controller sends its pods in close
-# succession, and they appear as fast. So a slot is given up after a silence, or once a much later pod has appeared.
+# succession, and they appear as fast. So a reservation ends after a silence, or when a much later pod appears.
 _SILENCE_SECONDS = 0.75
 _OVERTAKEN_SECONDS = 1
 _LONGEST_SECONDS = 10

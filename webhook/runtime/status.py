@@ -11,7 +11,7 @@ Probe = Callable[[], str | None]
 
 
 def status_app(render_metrics: Callable[[], bytes], unready: Probe, unhealthy: Probe) -> FastAPI:
-    """For the plain listener: probes and metrics, and no way to a decision."""
+    """Builds the app for the port without TLS, which serves probes and metrics but no decisions."""
     app = FastAPI(openapi_url=None)
     add_status_routes(app, render_metrics, unready, unhealthy)
     return app
@@ -25,12 +25,12 @@ def add_status_routes(app: FastAPI, render_metrics: Callable[[], bytes], unready
 
     @app.get("/readyz", response_class=PlainTextResponse, responses={503: {"description": "Not ready, and why."}})
     async def readyz() -> Response:
-        """Whether it should get calls: it has its certificate, has read the cluster, and is not draining."""
+        """Passes when this replica has its certificate, has read the cluster, and is not draining."""
         return _verdict(unready())
 
     @app.get("/metrics", response_class=PlainTextResponse)
     async def metrics() -> Response:
-        """In the Prometheus text format."""
+        """Returns the metrics in the Prometheus text format."""
         return Response(render_metrics(), media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
 

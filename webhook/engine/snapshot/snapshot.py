@@ -26,19 +26,19 @@ class Scope(Struct, frozen=True):
 class Snapshot(Struct, frozen=True):
     namespaces: Mapping[str, Namespace] = {}
     scope: Scope | None = None
-    """None where the call itself shows that the webhook is called."""
+    """None means that every pod is in scope, as in the server, which sees only the pods that it is called for."""
     nodes: NodeIndex | None = None
     storage: Storage | None = None
     choose_slot: ChooseSlot | None = None
-    """For each, None is "unknown"."""
+    """`nodes`, `storage` and `choose_slot` are each None when that part of the cluster is unknown."""
     unseen: tuple[str, ...] = ()
-    """What there is a cluster to ask for, and could not be listed."""
+    """The kinds of object that could not be listed. It is empty when there is no cluster to ask."""
 
     def namespace(self, name: str) -> Namespace:
         return self.namespaces.get(name) or Namespace.of(name)
 
     def within(self, name: str) -> tuple[Namespace, "Snapshot"]:
-        """The namespace, and a snapshot for its pods alone, which spares each of them the namespace's selector."""
+        """Returns the namespace and a snapshot for its pods, so that the namespace selector is matched only once."""
         namespace, scope = self.namespace(name), self.scope
         if scope and matches(scope.namespaces, namespace.labels):
             return namespace, replace(self, scope=Scope(pods=scope.pods) if scope.pods else None)

@@ -13,12 +13,12 @@ from webhook.engine.tiers.tier import Tier
 class Division(Struct, frozen=True, gc=False):
     split: Tier
     parts: tuple[Part, ...]
-    """Those that the pod can use. They have the shares of the others too."""
+    """The parts that the pod can use. The shares of the other parts are spread over these."""
     tiers: tuple[Tier, ...]
-    """For each, the tier that it comes to for this pod: itself, or its fallback."""
+    """For each part, the tier that this pod would get: the part's own tier, or its fallback."""
     slot: int | None
     owner: str | None
-    """Its UID, if the slot is one that its other pods must know of."""
+    """The UID of the pod's owner. None if it has none, or is a StatefulSet's pod, whose ordinal is its slot."""
 
     @property
     def position(self) -> int:

@@ -10,9 +10,9 @@ from msgspec import Struct
 from webhook.engine.pod import Owner, Pod
 
 SLOT = "poolfit.dev/slot"
-"""The label by which a pod's siblings are found, and what they have taken."""
+"""The label that holds a pod's slot. The server watches the pods that have it."""
 DELETION_COST = "controller.kubernetes.io/pod-deletion-cost"
-MOST_SLOTS = 2**18  # More pods than a cluster holds.
+MOST_SLOTS = 2**18  # No cluster holds this many pods.
 _POD_INDEX = "apps.kubernetes.io/pod-index"
 _REVISION = "controller-revision-hash"
 _JOB_INDEX = "batch.kubernetes.io/job-completion-index"
@@ -56,7 +56,7 @@ def job_index_of(pod: Pod) -> int | None:
 
 
 def part_at(parts: tuple[Part, ...], slot: int) -> int:
-    """Its position among the parts. Their percentages need not add up to 100, as some may have been passed over."""
+    """Returns the index of the slot's part. The percentages need not add up to 100, as parts may be left out."""
     period = sum(part.percent for part in parts) or 1
     # Once the percentages have caught up with the floors, the sequence repeats.
     settled = period * (1 + sum(part.at_least for part in parts))
@@ -66,7 +66,7 @@ def part_at(parts: tuple[Part, ...], slot: int) -> int:
 
 
 def shares(parts: tuple[Part, ...], replicas: int) -> Counter[int]:
-    """How many of the first slots each part has, by its position."""
+    """Counts how many of the first `replicas` slots each part has, by the part's index."""
     period = sum(part.percent for part in parts) or 1
     rounds = max(replicas // period - 2 - sum(part.at_least for part in parts), 0)
     counts = Counter(part_at(parts, slot) for slot in range(replicas - rounds * period))
@@ -76,7 +76,7 @@ def shares(parts: tuple[Part, ...], replicas: int) -> Counter[int]:
 
 @lru_cache(maxsize=256)
 def _sequence(parts: tuple[Part, ...], length: int) -> Sequence[int]:
-    """The floors first. Then Tijdeman's rule for the chairman assignment problem, which keeps each part within one."""
+    """Puts the floors first. Tijdeman's chairman assignment rule then keeps each part within one pod of its share."""
     sequence = [position for position, part in enumerate(parts) for _ in range(part.at_least)]
     counts, whole = [part.at_least for part in parts], sum(part.percent for part in parts)
     grain = max(2 * len(parts) - 2, 1)
