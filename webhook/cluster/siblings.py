@@ -51,7 +51,7 @@ SPLIT_PODS = Resource(
     namespaced=True,
     fields="status.phase!=Succeeded,status.phase!=Failed",
     labels=SLOT,
-    page_size=50,  # A page is held whole, and anyone can put this label on a pod of over a megabyte.
+    page_size=20,  # A page is held whole, and anyone can put this label on a pod of over a megabyte.
 )
 
 
