@@ -62,6 +62,8 @@ class NodeAffinity(View, frozen=True):
 class PodTerm(View, frozen=True):
     topology_key: str = ""
     label_selector: LabelSelector | None = None
+    namespaces: list[str] | None = None
+    namespace_selector: LabelSelector | None = None
 
 
 class PodAffinity(View, frozen=True):
@@ -79,6 +81,10 @@ class Spread(View, frozen=True):
     when_unsatisfiable: str = ""
     node_affinity_policy: str | None = None
     node_taints_policy: str | None = None
+    max_skew: Int32 = 1
+    min_domains: Int32 | None = None
+    label_selector: LabelSelector | None = None
+    match_label_keys: list[str] | None = None
 
     @property
     def is_required(self) -> bool:
@@ -103,6 +109,7 @@ class Metadata(View, frozen=True):
     labels: dict[str, str] | None = None
     annotations: dict[str, str] | None = None
     owner_references: list[Owner] | None = None
+    deletion_timestamp: str | None = None
 
 
 class ClaimSpec(View, frozen=True):

@@ -1,18 +1,21 @@
-"""Where a pod runs now, and whether it would stay there."""
+"""Where a pod runs now, and the name of that pool."""
 
 import re
 from collections.abc import Mapping, Sequence
 
 from msgspec import Struct
 
+from webhook.engine.basics.reasons import Reason
 from webhook.engine.basics.tolerations import Toleration
 from webhook.engine.nodes.node import Node
 from webhook.engine.nodes.node_kind import HOSTNAME
+from webhook.engine.nodes.selectors import AnyOf, of_map, unmet
 from webhook.engine.pod import Pod
-from webhook.engine.record.record import record_of
+from webhook.engine.record.record import Additions, Record, record_of
 from webhook.engine.record.undo import still_present
 from webhook.engine.tiers.policy import Policy
-from webhook.engine.tiers.tier import Selects, Tier
+from webhook.engine.tiers.slots import ordinal_of, owner_of
+from webhook.engine.tiers.tier import Selects
 from webhook.policy.schema import POOL_LABELS
 
 NO_NODE = "(no node yet)"
@@ -20,20 +23,56 @@ NO_POOL = "(no pool)"
 UNKNOWN_POOL = "(unknown)"
 
 
-class Location(Struct, frozen=True, gc=False):
+class Location(Struct, frozen=True, eq=False, gc=False):
+    """A pod's node, and what poolfit did to the pod when it was admitted."""
+
     node_name: str | None
-    given: tuple[tuple[str, tuple[str, ...]], ...]
-    """The labels to which poolfit confined the pod. They tell its pool where its node is not known."""
+    tolerations: Sequence[Toleration]
+    decided: bool
+    """False if the pod was admitted without a decision, or in audit mode."""
+    tier: str | None
+    added: Additions
+    owner: str | None
+    """Identifies the pods among which a split is kept. None has the pod judged alone."""
+    slot: int | None
+    has_ordinal: bool
+    """Whether the slot is a StatefulSet's ordinal, which the pod's replacement gets too."""
 
     @classmethod
     def of(cls, pod: Pod) -> "Location":
-        given: dict[str, tuple[str, ...]] = {}
-        if record := record_of(pod):
-            ours = still_present(pod, record)
-            given = {key: (value,) for key, value in ours.node_selector.items()}
-            for expressions in (*ours.node_affinity.required[:1], ours.node_affinity.preferred):
-                given |= {each.key: tuple(each.values or ()) for each in expressions}
-        return cls(pod.spec.node_name, tuple(given.items()))
+        record, owner = record_of(pod) or Record(v=1, applied=False), owner_of(pod)
+        decided = record.applied and record.reason != Reason.UNREADABLE_NAMESPACE
+        ordinal = ordinal_of(pod, owner) if owner else None
+        return cls(
+            pod.spec.node_name,
+            pod.spec.tolerations or (),
+            decided,
+            record.tier if decided else None,
+            still_present(pod, record),
+            owner.uid or owner.name if owner else None,
+            record.slot_for(pod) if ordinal is None else ordinal,
+            ordinal is not None,
+        )
+
+    @property
+    def given(self) -> Selects:
+        """The labels to which poolfit confined the pod. They tell its pool where its node is not known."""
+        affinity = self.added.node_affinity
+        groups = (*of_map(self.added.node_selector), *affinity.required[:1], affinity.preferred)
+        return {each.key: tuple(each.values or ()) for expressions in groups for each in expressions}
+
+    def is_among(self, wanted: Sequence[AnyOf], node: Node | None) -> bool:
+        """Whether the pod's node has the wanted labels. If the node is unknown, the labels given to the pod decide."""
+        if node:
+            return node.matches(wanted)
+        given = {key: frozenset(values) for key, values in self.given.items()}
+        comparable = any(each.key in given for any_of in wanted for expressions in any_of for each in expressions)
+        return unmet(wanted, given, lambda _: comparable) is None
+
+
+def required_by(added: Additions) -> list[AnyOf]:
+    """Returns what these additions ask of a node's labels."""
+    return [of_map(dict(sorted(added.node_selector.items()))), added.node_affinity.required or [[]]]
 
 
 def spelled(selects: Selects) -> str:
@@ -54,21 +93,7 @@ class Pools:
     def name(self, location: Location) -> str:
         """By the labels that the policy's tiers go by, or else by the cloud's own."""
         if node := self._nodes.get(location.node_name or ""):
-            groups = (self._keys[0].union(dict(location.given)), self._keys[1])
+            groups = (self._keys[0].union(location.given), self._keys[1])
             found = ({key: (node.labels[key],) for key in keys & node.labels.keys()} for keys in groups)
             return spelled(next(filter(None, found), {})) or NO_POOL
-        return spelled(dict(location.given)) or (UNKNOWN_POOL if location.node_name else NO_NODE)
-
-    def keeps(self, location: Location, tiers: Sequence[Tier], tolerations: Sequence[Toleration]) -> bool:
-        """Whether a pod may be where it is, on one of these tiers or else with these tolerations. Unknown is yes."""
-        selecting = [tier for tier in tiers if tier.selects]
-        if node := self._nodes.get(location.node_name or ""):
-            return (
-                any(node.matches(tier.wanted) for tier in selecting) if selecting else not node.untolerated(tolerations)
-            )
-        given = {key: set(values) for key, values in location.given}
-        return not (given and selecting) or any(
-            all(not values.isdisjoint(tier.selects[key]) for key, values in given.items() if key in tier.selects)
-            and not given.keys().isdisjoint(tier.selects)
-            for tier in selecting
-        )
+        return spelled(location.given) or (UNKNOWN_POOL if location.node_name else NO_NODE)

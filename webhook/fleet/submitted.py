@@ -15,6 +15,17 @@ def is_read_back(manifest: dict[str, Any]) -> bool:
     return bool(_part(manifest, "metadata").get("uid") or _part(manifest, "status").get("phase"))
 
 
+def has_finished(manifest: dict[str, Any]) -> bool:
+    """Whether a pod or a Job has run to its end, or any object is being deleted."""
+    ended = _part(manifest, "status").get("phase") in ("Succeeded", "Failed") or _part(manifest, "metadata").get(
+        "deletionTimestamp"
+    )
+    return bool(
+        ended
+        or (manifest.get("kind") == "Job" and (_condition(manifest, "Complete") or _condition(manifest, "Failed")))
+    )
+
+
 def as_submitted(pod: Pod, manifest: dict[str, Any]) -> Pod:
     """Without what poolfit and the scheduler did to it.
 
@@ -30,11 +41,14 @@ def as_submitted(pod: Pod, manifest: dict[str, Any]) -> Pod:
 
 def schedulers_complaint(manifest: dict[str, Any]) -> str | None:
     """Why it has found the pod no node, if it has tried."""
+    found = _condition(manifest, "PodScheduled", "False")
+    return str(found.get("message") or "it finds no node").partition(" preemption: ")[0] if found else None
+
+
+def _condition(manifest: dict[str, Any], name: str, status: str = "True") -> dict[str, Any] | None:
     conditions = _part(manifest, "status").get("conditions")
-    for each in conditions if isinstance(conditions, list) else ():
-        if isinstance(each, dict) and (each.get("type"), each.get("status")) == ("PodScheduled", "False"):
-            return str(each.get("message") or "it finds no node").partition(" preemption: ")[0]
-    return None
+    found = [each for each in conditions if isinstance(each, dict)] if isinstance(conditions, list) else []
+    return next((each for each in found if (each.get("type"), each.get("status")) == (name, status)), None)
 
 
 def _named_its_node(manifest: dict[str, Any]) -> bool:

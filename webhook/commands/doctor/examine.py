@@ -61,15 +61,13 @@ def examine(
 
     yield from _check_mode(policy, snapshot)
     nodes = list(objects[NODES].values())
-    blind = any(finding.code == "cluster-unseen" for finding in answered)
-    pods = PodCheck(policy, snapshot, ApiDefaults(objects), nodes, webhook_is_blind=blind) if webhook else None
-    if pods:
-        pods.examine(api.unfinished_pods())
-    tiers = policy.tiers | dict(sorted(pods.computed_tiers.items()) if pods else ())
+    pods = PodCheck(policy, snapshot, objects[NODES])
+    pods.examine(api.unfinished_pods() if webhook else (), ApiDefaults(objects))
+    tiers = policy.tiers | dict(sorted(pods.computed_tiers.items()))
     yield from check_tiers(list(tiers.values()), nodes, DaemonOverhead(objects), policy)
     yield from check_overflow(api, installation, policy, nodes)
-    if pods:
-        yield from pods.findings()
+    if webhook:
+        yield from pods.findings(webhook_is_blind=any(finding.code == "cluster-unseen" for finding in answered))
 
 
 def _check_mode(policy: Policy, snapshot: Snapshot) -> Iterator[Finding]:

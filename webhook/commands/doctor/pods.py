@@ -1,29 +1,30 @@
 """Which running pods missed placement, and which wait on what we gave them."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 
 import msgspec
 
 from webhook.cluster.api import Object
-from webhook.commands.doctor.drift import Drift
-from webhook.commands.doctor.finding import Finding, Level, ok
+from webhook.commands.doctor.finding import Finding, Level, fault, note, ok
 from webhook.commands.doctor.restart import Restarts
-from webhook.engine.basics.reasons import Reason
 from webhook.engine.basics.wording import counted, shorten
-from webhook.engine.decide import decide
-from webhook.engine.decision import Decision
 from webhook.engine.nodes.node import Node
 from webhook.engine.nodes.selectors import of_pod
 from webhook.engine.pod import Owner, Pod
-from webhook.engine.record.record import Record, record_of
+from webhook.engine.record.record import record_of
 from webhook.engine.snapshot.snapshot import Snapshot
 from webhook.engine.tiers.policy import Policy
 from webhook.engine.tiers.slots import owner_of
 from webhook.engine.tiers.tier import Tier
 from webhook.fleet.api_defaults import ApiDefaults
+from webhook.fleet.fit import Occupancy
 from webhook.fleet.location import Location, Pools, spelled
+from webhook.fleet.split_balance import SplitBalance
 from webhook.fleet.submitted import as_submitted, schedulers_complaint
+from webhook.fleet.verdict import State, Verdict, verdicts
 
+_REDIVIDE = "`kubectl rollout restart` divides them anew, and keepOnScaleDown: true keeps a Deployment divided"
+_BLIND = "the webhook cannot see all of the cluster, and might send them where they cannot run"
 _RECREATE = "re-create them, as by `kubectl rollout restart`: a pod's nodeSelector cannot be changed"
 _KINDS = {
     "pod-pending": (
@@ -41,100 +42,90 @@ _KINDS = {
 
 
 class PodCheck:
-    def __init__(
-        self,
-        policy: Policy,
-        snapshot: Snapshot,
-        defaults: ApiDefaults,
-        nodes: Sequence[Node],
-        *,
-        webhook_is_blind: bool,
-    ) -> None:
-        self._defaults = defaults
-        self._restarts = Restarts(snapshot, nodes, webhook_is_blind=webhook_is_blind)
-        self._audits = policy.audits
-        self._enforcing = policy.enforcing()
-        self._snapshot = snapshot
-        self._nodes = {node.name: node for node in nodes}
-        self._pools = Pools(self._nodes, policy)
+    def __init__(self, policy: Policy, snapshot: Snapshot, nodes: Mapping[str, Node]) -> None:
+        self._policy, self._snapshot, self._nodes = policy, snapshot, nodes
+        self._occupancy = Occupancy(nodes, snapshot)
+        self._pools = Pools(nodes, policy)
         self._seen = 0
-        self._drift = Drift()
-        self._troubles: dict[tuple[str, str, str], list[tuple[Pod, Decision]]] = {}
+        self._waiting: dict[Location, str] = {}
+        self._audited: set[Location] = set()
+        self._drifted: dict[str, SplitBalance] = {}
+        self._troubles: dict[str, dict[tuple[str, str], list[Verdict]]] = {code: {} for code in _KINDS}
         self.computed_tiers: dict[str, Tier] = {}
-        """The ones that these pods need, which no list in the policy names."""
+        """The tiers that rules compute for these pods, which no list in the policy names."""
 
-    def examine(self, manifests: Iterable[Object]) -> None:
+    def examine(self, manifests: Iterable[Object], defaults: ApiDefaults) -> None:
+        for verdict in verdicts(self._in_scope(manifests, defaults), self._policy, self._snapshot, self._nodes):
+            self._seen += 1
+            pod, tier = verdict.pod, verdict.decision.tier
+            owner = owner_of(pod) or Owner("Pod", pod.meta.name or "")
+            workload = f"{owner.kind} {pod.meta.namespace}/{owner.name}"
+            if tier and tier.computed:
+                self.computed_tiers[tier.name] = tier
+            if verdict.balance and verdict.balance.drifted:
+                self._drifted[workload] = verdict.balance
+            if trouble := self._trouble(verdict):
+                self._troubles[trouble[0]].setdefault((workload, trouble[1]), []).append(verdict)
+
+    def findings(self, *, webhook_is_blind: bool) -> Iterator[Finding]:
+        if not any(self._troubles.values()):
+            yield ok("pods-placed", f"of {counted(self._seen, 'pod')}, none missed placement or waits on a tier")
+        for workload, split in sorted(self._drifted.items()):
+            counts = ", ".join(f"{split.actual[tier]} on tier {tier.name} for {n}" for tier, n in split.wanted.items())
+            message = f"{workload} has drifted from split {split.division.split.name}: {counts}"
+            if split.under_floor:
+                yield fault("split-under-floor", f"{message}, which is under its floor", _REDIVIDE)
+            else:
+                yield note("split-drifted", message, _REDIVIDE)
+        restarts = Restarts(self._occupancy)
+        for code, (level, usual) in _KINDS.items():
+            for (workload, what), pods in sorted(self._troubles[code].items()):
+                risk = _RECREATE in usual and (_BLIND if webhook_is_blind else restarts.risk(pods))
+                remedy = f"do not re-create them yet: {risk}" if risk else usual
+                yield Finding(level, code, f"{workload}, {counted(len(pods), 'pod')}: {what}", remedy)
+
+    def _in_scope(self, manifests: Iterable[Object], defaults: ApiDefaults) -> Iterator[tuple[Pod, Location]]:
+        """Yields the pods to judge. Every pod takes room on its node, whether it is judged or not."""
         for manifest in manifests:
             pod = msgspec.convert(manifest, Pod)
-            self._restarts.count(pod)
+            self._occupancy.add(pod, pod.spec.node_name)
             namespace = self._snapshot.namespace(pod.meta.namespace or "")
-            if self._snapshot.calls_webhook(namespace, pod.labels) and "deletionTimestamp" not in manifest["metadata"]:
-                self._seen += 1
-                submitted = self._defaults.pod(as_submitted(pod, manifest), namespace.name)
-                record, owner = record_of(pod), owner_of(pod) or Owner("Pod", pod.meta.name or "")
-                slot = record.slot_for(pod) if record else None
-                decision = decide(submitted, namespace, self._enforcing, self._snapshot, slot=slot)
-                workload = f"{owner.kind} {namespace.name}/{owner.name}"
-                if decision.division and owner.uid and not self._audits(namespace.name):
-                    self._drift.add(workload, decision.division, record.tier if record and record.applied else None)
-                if trouble := self._trouble(manifest, pod, record, decision):
-                    code, what = trouble
-                    self._troubles.setdefault((code, workload, what), []).append((pod, decision))
+            if self._snapshot.calls_webhook(namespace, pod.labels) and not pod.meta.deletion_timestamp:
+                location = Location.of(pod)
+                if location.tier and (why := self._why_pending(manifest, pod)):
+                    self._waiting[location] = f"Pending on tier {shorten(location.tier, 70)}: {why}"
+                if not location.decided and (record := record_of(pod)) and not record.applied:
+                    self._audited.add(location)
+                yield defaults.pod(as_submitted(pod, manifest), namespace.name), location
 
-    def findings(self) -> Iterator[Finding]:
-        if not self._troubles:
-            yield ok("pods-placed", f"of {counted(self._seen, 'pod')}, none missed placement or waits on a tier")
-        yield from self._drift.findings()
-        for code, (level, usual) in _KINDS.items():
-            for (kind, workload, what), pods in sorted(self._troubles.items(), key=lambda entry: entry[0]):
-                if kind == code:
-                    risk = self._restarts.risk(pods) if _RECREATE in usual else None
-                    remedy = f"do not re-create them yet: {risk}" if risk else usual
-                    yield Finding(level, code, f"{workload}, {counted(len(pods), 'pod')}: {what}", remedy)
-
-    def _trouble(self, manifest: Object, pod: Pod, record: Record | None, decision: Decision) -> tuple[str, str] | None:
-        if decision.tier and decision.tier.computed:
-            self.computed_tiers[decision.tier.name] = decision.tier
-        tier = decision.tier.name if decision.tier else None
-        destination = " and ".join(filter(None, (tier and f"tier {tier}", decision.machine_type))) or "no tier"
-        if decision.division and not (record and record.split):
-            destination = f"a part of split {decision.division.split.name}"
-        location = Location.of(pod)
-        tiers = [decision.tier, *decision.placement.overflow] if decision.tier and decision.placement else []
-        strays = bool(tiers and tiers[0].selects) and not self._pools.keeps(location, tiers, ())
-        if strays and record and record.tier == tier:
-            destination += f" ({spelled(tiers[0].selects)})"
-        if record and record.applied and record.tier and (why := self._why_pending(manifest, pod)):
-            now = f"; re-created, they would get {destination}" if tier != record.tier or strays else ""
-            return "pod-pending", f"Pending on tier {shorten(record.tier, 70)}: {why}{now}"
-        if self._audits(pod.meta.namespace or ""):
+    def _trouble(self, verdict: Verdict) -> tuple[str, str] | None:
+        """Returns the code of the finding that tells of the verdict, and its words."""
+        state, location, decision, now = verdict.state, verdict.location, verdict.decision, verdict.target.record
+        destination = " and ".join(filter(None, (now.tier and f"tier {now.tier}", now.machine_type))) or "no tier"
+        if now.split and location.slot is None:
+            destination = f"a part of split {now.split}"
+        elif decision.tier and decision.tier.selects and location.tier == now.tier:
+            destination += f" ({spelled(decision.tier.selects)})"
+        if waiting := self._waiting.get(location):
+            helps = state.is_misplaced and now.applied
+            return "pod-pending", f"{waiting}; re-created, they would get {destination}" if helps else waiting
+        if not now.applied or (state is State.OFF_SPLIT and verdict.balance and verdict.balance.drifted):
             return None
         if decision.unplaceable:
             return "pod-unplaceable", decision.message
-        if record is None or not record.applied or record.reason == Reason.UNREADABLE_NAMESPACE:
-            when = "in audit mode" if record and not record.applied else "without a decision"
-            return (
-                ("pod-missed", f"admitted {when}, and should have {destination}")
-                if decision.added and (tier or decision.machine_type)
-                else None
-            )
-        differs = (record.tier, record.machine_type) != (tier, decision.machine_type)
-        if not differs and (overflowed := self._overflowed(pod, record)):
-            return overflowed
-        if strays or (differs and (record.added or decision.added)):
+        if state is State.MISSED:
+            when = "in audit mode" if location in self._audited else "without a decision"
+            return "pod-missed", f"admitted {when}, and should have {destination}"
+        if state is State.OVERFLOWED:
+            node = self._nodes[location.node_name or ""]
+            host = next((name for name in decision.overflow if node.matches(self._policy.tiers[name].wanted)), None)
+            return "pod-overflowed", f"on tier {host}, as overflow from tier {now.tier}"
+        if state.is_misplaced:
             return "pod-outdated", f"on {self._pools.name(location)}, and would now get {destination}"
         return None
 
-    def _overflowed(self, pod: Pod, record: Record) -> tuple[str, str] | None:
-        node, origin = self._nodes.get(pod.spec.node_name or ""), self._enforcing.tier(record.tier or "")
-        if node and origin and record.overflow and not node.matches(origin.wanted):
-            for target in self._enforcing.tiers_named(origin.overflow):
-                if node.matches(target.wanted):
-                    return "pod-overflowed", f"on tier {target.name}, as overflow from tier {origin.name}"
-        return None
-
     def _why_pending(self, manifest: Object, pod: Pod) -> str | None:
-        if pod.spec.node_name or not (wanted := of_pod(pod.spec)) or manifest["spec"].get("schedulingGates"):
+        if pod.spec.node_name or not (wanted := of_pod(pod.spec)) or pod.spec.scheduling_gates:
             return None
         if complaint := schedulers_complaint(manifest):
             return shorten(complaint, 300)

@@ -115,6 +115,7 @@ def _line(line: Line, report: Report) -> dict[str, Any]:
         "pods": line.pods,
         "pool": line.pool,
         "moves": line.moves,
+        "verdict": line.state,
         "tier": target.tier,
         "selector": target.selector or None,
         "machineType": target.machine_type,

@@ -19,9 +19,8 @@ from webhook.engine.pod import Int32, Metadata, Owner, Pod
 from webhook.fleet.api_defaults import ApiDefaults
 from webhook.fleet.location import Location
 from webhook.fleet.owners import WorkloadName, edited_owner
-from webhook.fleet.submitted import is_read_back
+from webhook.fleet.submitted import has_finished, is_read_back
 
-_FINISHED = ("Succeeded", "Failed")
 _TO_INCLUDE = "Add --kubeconfig, or the output of: kubectl get ns,nodes,pv,pvc,sc,runtimeclass,limits -A -o json"
 _MOST_SLIPS = 10
 _MOST_OWNERS = 3
@@ -49,7 +48,7 @@ class Collector:
         self._workloads = Workloads(default_namespace)
         self._templates: dict[tuple[str, bytes], Template] = {}
         self._pods: dict[tuple[str, str], Group] = {}
-        self._locations: dict[Location, tuple[Location]] = {}
+        self._locations: dict[bytes, tuple[Location]] = {}
         self._manifests: dict[WorkloadName, list[Group]] = {}
         self._dumped: dict[WorkloadName, tuple[list[Group], WorkloadName]] = {}
         self._custom: set[WorkloadName] = set()
@@ -69,7 +68,7 @@ class Collector:
 
     def _add(self, items: list[Workload], found: Found) -> None:
         name = WorkloadName(items[0].kind, items[0].namespace, items[0].name)
-        if _has_finished(found):
+        if has_finished(found.data):
             self._finished += name.kind == "Pod"
             return
         self._used_namespaces.add(name.namespace)
@@ -86,8 +85,10 @@ class Collector:
 
     def _add_pod(self, own: WorkloadName, item: Workload, found: Found) -> None:
         location = Location.of(item.given) if is_read_back(found.data) else None
-        locations = self._locations.setdefault(location, (location,)) if location else ()
-        group = Group(edited_owner(own, item.pod.meta), self._template(item.namespace, item.pod), 1, locations)
+        locations = self._locations.setdefault(msgspec.msgpack.encode(location), (location,)) if location else ()
+        group = Group(
+            edited_owner(own, item.pod.meta), self._template(item.namespace, item.pod), 1, locations, bool(location)
+        )
         if name := item.pod.meta.name:
             self._repeated += (item.namespace, name) in self._pods
             self._pods[item.namespace, name] = group
@@ -144,7 +145,7 @@ class Collector:
                 continue
             for pod, count in defaults.replicas(template.pod, template.namespace, group.pods):
                 own = template if pod is template.pod else self._template(template.namespace, pod)
-                yield Group(group.workload, own, count, group.locations)
+                yield group._replace(template=own, pods=count)
 
     def _top(self, name: WorkloadName) -> WorkloadName:
         """Its last owner, as far as the dump has them."""
@@ -190,7 +191,7 @@ def _merged(groups: Iterable[Group], replaced: dict[WorkloadName, list[Location]
         if group.pods:
             key = (group.workload, group.template)
             if (first := merged.setdefault(key, group)) is not group:
-                merged[key] = Group(*key, first.pods + group.pods)
+                merged[key] = Group(*key, first.pods + group.pods, exists=first.exists and group.exists)
             if group.locations:
                 locations.setdefault(key, []).extend(group.locations)
     for key, group in merged.items() if locations or replaced else ():
@@ -202,15 +203,3 @@ def _maybe_parents(name: WorkloadName) -> Iterator[tuple[str, str]]:
     """An operator names the Jobs and StatefulSets that it makes after the custom resource, with a suffix."""
     parts = name.name.split("-")
     return ((name.namespace, "-".join(parts[:count])) for count in range(1, len(parts) + 1))
-
-
-def _has_finished(found: Found) -> bool:
-    metadata, status = found.data.get("metadata"), found.data.get("status")
-    phase = status.get("phase") if isinstance(status, dict) else None
-    if phase in _FINISHED or (isinstance(metadata, dict) and metadata.get("deletionTimestamp")):
-        return True
-    conditions = status.get("conditions") if found.kind == "Job" and isinstance(status, dict) else None
-    return isinstance(conditions, list) and any(
-        isinstance(c, dict) and c.get("type") in ("Complete", "Failed") and c.get("status") == "True"
-        for c in conditions
-    )

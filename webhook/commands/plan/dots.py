@@ -26,7 +26,7 @@ class Dot:
 def dots_of(inventory: Inventory, estimate: Estimate) -> list[Dot]:
     """A dot for each size and destination. Where those are too many, neighbours of one destination merge."""
     exact: dict[tuple[str, int, int], Dot] = {}
-    for workload, template, pods, _ in inventory.groups:
+    for workload, template, pods, *_ in inventory.groups:
         forecast = estimate.forecasts[template]
         series = forecast.tier.name if forecast.tier else str(forecast.destination)
         key = (series, forecast.demand.size.get(CPU, 0), forecast.demand.size.get(MEMORY, 0))

@@ -68,10 +68,10 @@ class Estimate:
 def estimate(inventory: Inventory, policy: Policy, progress: Progress = SILENT, explained: bool = False) -> Estimate:
     """What enforcing the policy would do, whatever its mode."""
     counts, enforcing, within = inventory.counts, policy.enforcing(), cache(inventory.snapshot.within)
-    forecasts = {}
+    forecasts, running = {}, {group.template for group in inventory.groups if group.locations}
     for template in progress.track(counts, "Deciding", len(counts)):
         namespace, snapshot = within(template.namespace)
-        forecasts[template] = forecast_of(template, namespace, enforcing, snapshot, explained)
+        forecasts[template] = forecast_of(template, namespace, enforcing, snapshot, explained, template in running)
     load = [(forecasts[template], count) for template, count in counts.items()]
     loads: dict[str, tuple[Tier, Load]] = {name: (tier, ()) for name, tier in policy.tiers.items()} | by_tier(load)
     priced = any(forecast.on_priced_nodes or forecast.on_priced_machine for forecast in forecasts.values())

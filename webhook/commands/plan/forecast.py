@@ -16,6 +16,7 @@ from webhook.engine.tiers.machine_types import MachineType, VmSize
 from webhook.engine.tiers.policy import Policy
 from webhook.engine.tiers.tier import Tier
 from webhook.fleet.location import brief, spelled
+from webhook.fleet.verdict import Target
 
 # In brackets, which no tier's name can have.
 UNPLACEABLE = "(unplaceable)"
@@ -50,8 +51,8 @@ class Forecast(Struct, frozen=True, gc=False):
     tier: Tier | None = None
     machine: MachineType | None = None
     need: VmSize | None = None
-    overflow: tuple[Tier, ...] = ()
-    follows: tuple[Tier, ...] = ()
+    target: Target | None = None
+    """Kept only for pods that run, to judge them by."""
 
     @property
     def unplaced(self) -> bool:
@@ -91,15 +92,14 @@ def _destination(tier: Tier | None, machine_type: str | None, unplaced: bool) ->
 
 
 def forecast_of(
-    template: Template, namespace: Namespace, policy: Policy, snapshot: Snapshot, explained: bool
+    template: Template, namespace: Namespace, policy: Policy, snapshot: Snapshot, explained: bool, runs: bool
 ) -> Forecast:
     pod = template.pod
-    decision = decide(pod, namespace, policy, snapshot, slot=template.slot, changes=False)
+    decision = decide(pod, namespace, policy, snapshot, slot=template.slot, changes=runs)
+    target = Target.of(decision) if runs else None
     demand = decision.demand or demand_of(pod, namespace, policy, snapshot)
     outcome, reason, why = decision.outcome, decision.reason, decision.message if explained else ""
     if decision.unplaceable:
-        return Forecast(demand, outcome, reason, decision.message, why)
-    choice, placement = decision.machine, decision.placement
-    machine, need = (choice.machine, choice.need) if choice else (None, None)
-    others = (placement.overflow, placement.follows) if placement else ((), ())
-    return Forecast(demand, outcome, reason, "; ".join(decision.warnings), why, decision.tier, machine, need, *others)
+        return Forecast(demand, outcome, reason, decision.message, why, target=target)
+    machine, need = (choice.machine, choice.need) if (choice := decision.machine) else (None, None)
+    return Forecast(demand, outcome, reason, "; ".join(decision.warnings), why, decision.tier, machine, need, target)

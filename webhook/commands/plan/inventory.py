@@ -32,6 +32,8 @@ class Group(NamedTuple):
     pods: int
     locations: Sequence[Location] = ()
     """Where they run now. Groups share one list where any of their pods could take the place of any that runs."""
+    exists: bool = False
+    """True if these are the running pods themselves, and False if they come from a manifest or a table."""
 
 
 @dataclass(frozen=True)

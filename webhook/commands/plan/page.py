@@ -11,9 +11,10 @@ from plotly.offline import get_plotlyjs
 
 from webhook import __version__
 from webhook.commands.plan.bars import bar_charts, colours_of
+from webhook.commands.plan.comparison import Move
 from webhook.commands.plan.dots import dots_of
 from webhook.commands.plan.report import Report
-from webhook.commands.plan.roster import all_lines
+from webhook.commands.plan.roster import Line, all_lines
 from webhook.commands.plan.scatter import scatter
 from webhook.commands.plan.summary import headlines, verdict
 from webhook.commands.plan.tables import LONGEST_CELL, leading_totals, other_totals
@@ -21,8 +22,6 @@ from webhook.engine.basics.wording import printable, shorten
 from webhook.fleet.location import brief
 
 _BATCH = 5000
-_UNPLACEABLE, _MOVES, _WARNED, _FINE = range(4)
-"""The order of the table's rows."""
 
 
 def as_page(report: Report, subject: str) -> bytes:
@@ -61,39 +60,22 @@ def _packed(chunks: Iterable[bytes]) -> str:
 
 
 def _workloads(report: Report) -> Iterator[bytes]:
-    """Lines of JSON, each with a batch of rows and the verdicts to which those point."""
-    lines, forecasts = all_lines(report.inventory, report.running), report.estimate.forecasts
-    old = report.comparison.before.forecasts if report.comparison else None
+    """Yields lines of JSON. Each has a batch of workloads, and the distinct rows of cells to which those point."""
+    lines = all_lines(report.inventory, report.running)
     while batch := list(islice(lines, _BATCH)):
-        verdicts = []
-        numbers: dict[object, int] = {}
-        for key in dict.fromkeys(line[1:] for line in batch):
-            template, pods, pool, moves = key
-            forecast, numbers[key] = forecasts[template], len(numbers)
-            target = forecast.destination
-            origin = old[template].destination if old else target
-            has_selectors = origin != target and str(origin) == str(target)
-            rank = (
-                _UNPLACEABLE
-                if forecast.unplaced
-                else _MOVES
-                if moves or origin != target
-                else _WARNED
-                if forecast.message
-                else _FINE
-            )
-            was = "" if origin == target else origin.with_selector if has_selectors else str(origin)
-            now = target.with_selector if moves or has_selectors else str(target)
-            verdicts.append(
-                (
-                    rank,
-                    pods,
-                    printable(brief(pool)) if pool else "",
-                    was,
-                    now,
-                    forecast.reason,
-                    printable(shorten(forecast.explanation, LONGEST_CELL)),
-                )
-            )
+        distinct = {line[1:]: line for line in batch}
+        numbers = {key: number for number, key in enumerate(distinct)}
         names = [printable(shorten(str(line.workload), LONGEST_CELL)) for line in batch]
-        yield msgspec.json.encode((names, [numbers[line[1:]] for line in batch], verdicts)) + b"\n"
+        rows = [_cells(line, report) for line in distinct.values()]
+        yield msgspec.json.encode((names, [numbers[line[1:]] for line in batch], rows)) + b"\n"
+
+
+def _cells(line: Line, report: Report) -> tuple[object, ...]:
+    forecast = report.estimate.forecasts[line.template]
+    target = forecast.destination
+    origin = report.comparison.before.forecasts[line.template].destination if report.comparison else target
+    was, now = Move(line.workload, origin, target, line.pods).ends if origin != target else ("", str(target))
+    # The table shows the unplaceable first, then pods that move, then those with a warning.
+    rank = [forecast.unplaced, line.moves or origin != target, bool(forecast.message), True].index(True)
+    pool, why = printable(brief(line.pool or "")), printable(shorten(forecast.explanation, LONGEST_CELL))
+    return rank, line.pods, pool, was, target.with_selector if line.moves else now, forecast.reason, why

@@ -1,6 +1,6 @@
 """Divides the replicas of the workloads that a policy splits, as the webhook would."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
@@ -9,6 +9,8 @@ from webhook.engine.decide import decide
 from webhook.engine.steps.choose_part import Division
 from webhook.engine.tiers.policy import Policy
 from webhook.engine.tiers.slots import MOST_SLOTS, owner_of, part_at
+from webhook.fleet.location import Location
+from webhook.fleet.split_balance import SplitBalance
 
 
 def divided(inventory: Inventory, policies: Sequence[Policy]) -> Inventory:
@@ -18,6 +20,7 @@ def divided(inventory: Inventory, policies: Sequence[Policy]) -> Inventory:
         return inventory
     groups: list[Group] = []
     counted: Counter[object] = Counter()
+    siblings: defaultdict[object, list[Group]] = defaultdict(list)
     divisions: dict[Template, list[Division]] = {}
     for group in inventory.groups:
         template, snapshot = group.template, inventory.snapshot
@@ -27,12 +30,31 @@ def divided(inventory: Inventory, policies: Sequence[Policy]) -> Inventory:
             )
             divisions[template] = [decision.division for decision in decisions if decision.division]
         owner = owner_of(template.pod)
-        if divisions[template] and (owner or group.workload.kind != "Pod" or group.pods > 1):
+        if divisions[template] and owner and group.exists:
+            siblings[group.workload, owner, divisions[template][0].tiers].append(group)
+        elif divisions[template] and (owner or group.workload.kind != "Pod" or group.pods > 1):
             groups += _by_part(group, divisions[template], counted[group.workload, owner])
             counted[group.workload, owner] += group.pods
         else:
             groups.append(group)
+    for own in siblings.values():
+        groups += _by_own_slot(own, divisions, inventory)
     return replace(inventory, groups=groups)
+
+
+def _by_own_slot(
+    groups: list[Group], divisions: dict[Template, list[Division]], inventory: Inventory
+) -> Iterator[Group]:
+    """Divides the running pods of one owner by the slots that they have, as `doctor` and `why` do."""
+    locations = [location for group in groups for location in group.locations]
+    slots = iter(SplitBalance(divisions[groups[0].template][0], locations, inventory.nodes).slots())
+    for group in groups:
+        parts: dict[tuple[int, ...], tuple[int | None, list[Location]]] = {}
+        for location, slot in zip(group.locations, slots, strict=False):
+            key = tuple([part_at(each.parts, slot or 0) for each in divisions[group.template]])
+            parts.setdefault(key, (slot, []))[1].append(location)
+        for slot, own in parts.values():
+            yield Group(group.workload, Template(group.template.namespace, group.template.pod, slot), len(own), own)
 
 
 def _by_part(group: Group, divisions: Sequence[Division], start: int) -> Iterator[Group]:

@@ -2,19 +2,24 @@
 
 from dataclasses import dataclass, field
 
+from msgspec.structs import replace
+
 from webhook.cluster.api import Api, ClusterError, Object
 from webhook.cluster.installation import Installation
 from webhook.cluster.objects import FOR_PREVIEWS, STORAGE, Objects
-from webhook.cluster.resources import LIMIT_RANGES, NODES, RUNTIME_CLASSES
-from webhook.commands.why.fresh_decision import FreshDecision, by_policy, by_webhook
+from webhook.cluster.resources import LIMIT_RANGES, NODES, PODS, RUNTIME_CLASSES
+from webhook.commands.explain.steps import explain_one
+from webhook.commands.why.ask_webhook import ask_webhook
 from webhook.commands.why.obstacle import Obstacle, obstacle_of
 from webhook.commands.why.subject import Subject
 from webhook.commands.workloads import Workload, Workloads
 from webhook.documents.objects import Found
 from webhook.engine.record.record import Record, record_of
 from webhook.engine.tiers.policy import Policy
+from webhook.fleet.api_defaults import ApiDefaults
 from webhook.fleet.location import Location, Pools
-from webhook.fleet.submitted import schedulers_complaint
+from webhook.fleet.submitted import has_finished, schedulers_complaint
+from webhook.fleet.verdict import State, Target, state_of, verdicts
 from webhook.policy.faults import PolicyError
 
 _MOST_DRY_RUNS = 20
@@ -24,29 +29,19 @@ _MOST_DRY_RUNS = 20
 class Account:
     """Of one pod, or of the template of a workload that has none."""
 
-    name: str | None
-    phase: str | None
-    node: str | None
-    pool: str | None
-    record: Record | None
-    fresh: FreshDecision | None
+    target: Target | None
+    source: str
+    """Who told the target: `policy` or `webhook`."""
+    state: State | None = None
+    name: str | None = None
+    phase: str | None = None
+    node: str | None = None
+    pool: str | None = None
+    record: Record | None = None
     obstacle: Obstacle | None = None
     complaint: str | None = None
     not_started: str | None = None
     """Why the kubelet has not started a pod that has its node."""
-
-    @property
-    def would_change(self) -> bool:
-        now, then = self.fresh, self.record if self.record and self.record.applied else Record(v=1)
-        if now is None or now.denied or (now.split and now.split == then.split and now.source == "webhook"):
-            return False
-        added = then.added
-        if now.added.node_selector != (added.node_selector if added else {}):
-            return True
-        if now.added.node_affinity.required != (added.node_affinity.required if added else []):
-            return True
-        lacking = set(now.added.tolerations).difference(added.tolerations if added else ())
-        return bool(lacking) or (not now.audit and now.machine_type != then.machine_type)
 
 
 @dataclass
@@ -78,7 +73,7 @@ class Inquirer:
         self._objects.read(api, namespace=subject.name.namespace)
         self._snapshot = self._objects.snapshot(installation)
         self._inquiry.unseen += [each.plural for each in self._objects.unseen]
-        self._answers: dict[str, FreshDecision | None] = {}
+        self._answers: dict[str, Target | None] = {}
 
     def _installed_policy(self, installation: Installation) -> Policy | None:
         where = f"ConfigMap {installation.namespace}/{installation.config_map}"
@@ -95,40 +90,88 @@ class Inquirer:
         return None
 
     def inquire(self) -> Inquiry:
-        self._inquiry.accounts = [self._account(workload) for workload in self._workloads]
+        targets = self._targets_by_policy(self._policy) if self._policy else {}
+        self._inquiry.accounts = [self._account(workload, targets.get(workload.name)) for workload in self._workloads]
         self._inquiry.notes = list(dict.fromkeys(self._inquiry.notes))
         return self._inquiry
 
-    def _account(self, workload: Workload) -> Account:
-        fresh, pod, manifest = self._fresh(workload), workload.given, workload.manifest
-        if workload.kind != "Pod":
-            return Account(None, None, None, None, None, fresh)
-        nodes, record, node = self._objects[NODES], record_of(pod), pod.spec.node_name
-        phase = "Terminating" if "deletionTimestamp" in manifest["metadata"] else manifest["status"].get("phase")
-        if node or phase != "Pending":
-            pool = Pools(nodes, self._policy).name(Location.of(pod)) if node else None
-            return Account(workload.name, phase, node, pool, record, fresh, not_started=_not_started(manifest))
-        complaint = schedulers_complaint(manifest)
-        seen = list(nodes.values()) if NODES in self._objects.known else None
-        obstacle = obstacle_of(pod, workload.pod, record, complaint, seen)
-        return Account(workload.name, phase, None, None, record, fresh, obstacle, complaint)
+    def _targets_by_policy(self, policy: Policy) -> dict[str | None, Target]:
+        subject, snapshot = self._inquiry.subject, self._snapshot
+        if not subject.pods:
+            namespace, defaults = snapshot.namespace(subject.name.namespace), ApiDefaults(self._objects)
+            explained = (explain_one(each, namespace, policy, snapshot, defaults) for each in self._workloads)
+            return {each.workload.name: Target.of(each.decision, each.audit) for each in explained}
+        siblings = self._siblings() if subject.name.kind == "Pod" and policy.has_splits else self._workloads
+        pods = {each.name: (each.pod, Location.of(each.given)) for each in siblings if not has_finished(each.manifest)}
+        for each in self._workloads:  # A pod that has finished, or whose siblings are unseen, is judged alone.
+            pods.setdefault(each.name, (each.pod, replace(Location.of(each.given), owner=None)))
+        return {
+            each.pod.meta.name: each.target for each in verdicts(pods.values(), policy, snapshot, self._objects[NODES])
+        }
 
-    def _fresh(self, workload: Workload) -> FreshDecision | None:
-        """The webhook sees all of the cluster, so it is asked where the user does not."""
-        if not self._is_given and (self._policy is None or self._snapshot.unseen):
-            pod = workload.pod
-            alike = repr((pod.spec, pod.meta.owner_references, pod.labels, pod.annotations))
-            if alike not in self._answers and len(self._answers) < _MOST_DRY_RUNS:
-                self._answers[alike] = self._ask_webhook(workload)
-            elif alike not in self._answers:
-                self._inquiry.notes.append(f"The webhook was asked about the first {_MOST_DRY_RUNS} kinds of pod only.")
-            if answer := self._answers.get(alike):
-                return answer
-        return by_policy(workload, self._policy, self._snapshot, self._objects) if self._policy else None
-
-    def _ask_webhook(self, workload: Workload) -> FreshDecision | None:
+    def _siblings(self) -> list[Workload]:
+        """Lists the pods of the pod's owner, since they decide whether it is off its split."""
+        own = self._workloads[0]
         try:
-            return by_webhook(self._api, workload)
+            pages = self._api.pages(PODS.path_in(own.namespace), Object) if own.pod.meta.owner_references else ()
+            owners = own.manifest["metadata"].get("ownerReferences")
+            found = [
+                pod for page in pages for pod in page.items or () if pod["metadata"].get("ownerReferences") == owners
+            ]
+        except ClusterError as error:
+            if error.status != 403:
+                raise
+            self._inquiry.unseen.append("the other pods of its owner")
+            return []
+        return [each for pod in found for each in Workloads().of(Found({**pod, "kind": "Pod"}, self._api.host))]
+
+    def _account(self, workload: Workload, by_policy: Target | None) -> Account:
+        answer, pod, manifest = self._webhooks_answer(workload), workload.given, workload.manifest
+        target, source = (answer, "webhook") if answer else (by_policy, "policy")
+        if workload.kind != "Pod":
+            return Account(target, source)
+        nodes, record, node, location = self._objects[NODES], record_of(pod), pod.spec.node_name, Location.of(pod)
+        state = state_of(location, target, nodes) if target else None
+        if (
+            answer
+            and record
+            and record.split
+            and record.split == answer.record.split
+            and record.tier != answer.record.tier
+        ):
+            state = State.IN_PLACE  # A dry run takes the next free slot, so it tells nothing of this pod's part.
+        phase = "Terminating" if pod.meta.deletion_timestamp else manifest["status"].get("phase")
+        known = (
+            target,
+            source,
+            state,
+            workload.name,
+            phase,
+            node,
+            Pools(nodes, self._policy).name(location) if node else None,
+            record,
+        )
+        if node or phase != "Pending":
+            return Account(*known, not_started=_not_started(manifest))
+        complaint = schedulers_complaint(manifest)
+        seen = nodes if NODES in self._objects.known else None
+        return Account(*known, obstacle_of(pod, workload.pod, record, complaint, seen), complaint)
+
+    def _webhooks_answer(self, workload: Workload) -> Target | None:
+        """The webhook sees all of the cluster, so it is asked where the user does not."""
+        if self._is_given or (self._policy and not self._snapshot.unseen):
+            return None
+        pod = workload.pod
+        alike = repr((pod.spec, pod.meta.owner_references, pod.labels, pod.annotations))
+        if alike not in self._answers and len(self._answers) < _MOST_DRY_RUNS:
+            self._answers[alike] = self._ask_webhook(workload)
+        elif alike not in self._answers:
+            self._inquiry.notes.append(f"The webhook was asked about the first {_MOST_DRY_RUNS} kinds of pod only.")
+        return self._answers.get(alike)
+
+    def _ask_webhook(self, workload: Workload) -> Target | None:
+        try:
+            return ask_webhook(self._api, workload)
         except ClusterError as error:
             if error.status is None:
                 raise

@@ -1,7 +1,7 @@
 """What keeps a pod from a node, and what to do about it."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from webhook.engine.basics.wording import listed
@@ -12,7 +12,7 @@ from webhook.engine.nodes.selectors import NODE_NAME, AnyOf, of_pod
 from webhook.engine.pod import Pod
 from webhook.engine.quantity import format_shortfall
 from webhook.engine.record.record import Record
-from webhook.engine.size import pod_size
+from webhook.fleet.fit import Fit, Misfit, Occupancy
 
 _ADMIN = "ask whoever runs the cluster"
 _INSUFFICIENT = re.compile(r"Insufficient ([\w./-]*\w)")
@@ -67,7 +67,7 @@ class Obstacle(NamedTuple):
 
 
 def obstacle_of(
-    pod: Pod, submitted: Pod, record: Record | None, complaint: str | None, nodes: Sequence[Node] | None
+    pod: Pod, submitted: Pod, record: Record | None, complaint: str | None, nodes: Mapping[str, Node] | None
 ) -> Obstacle:
     """For a pod without a node. `nodes` is None if they could not be seen."""
     if pod.spec.scheduling_gates:
@@ -90,37 +90,31 @@ def obstacle_of(
     return Obstacle("other", "something that poolfit does not check", "see the scheduler's words")
 
 
-def _among_nodes(pod: Pod, submitted: Pod, tier: str | None, nodes: Sequence[Node]) -> Obstacle | None:
+def _among_nodes(pod: Pod, submitted: Pod, tier: str | None, nodes: Mapping[str, Node]) -> Obstacle | None:
     """What the scheduler's counts cannot tell: whose label or which taint it is, and whether any node could do."""
-    wanted, own = of_pod(pod.spec), of_pod(submitted.spec)
-    matching = [node for node in nodes if node.matches(wanted)]
+    # The user may not see other namespaces' pods, so the nodes are taken as empty, and the scheduler tells the rest.
+    fit, own = Fit(Occupancy(nodes), pod), of_pod(submitted.spec)
+    matching = [node for node in nodes.values() if fit.misfit(node) is not Misfit.LABELS]
     if not matching:
-        if own and not (candidates := [node for node in nodes if node.matches(own)]):
-            cause = f"no node has what its own nodeSelector or affinity asks for: {_at_fault(own, nodes)}"
+        if own and not (candidates := [node for node in nodes.values() if node.matches(own)]):
+            cause = f"no node has what its own nodeSelector or affinity asks for: {_at_fault(own, nodes.values())}"
             return Obstacle("own-labels", cause, "correct that in the pod's template, or wait for an autoscaler")
         if not tier:
             return Obstacle("no-node", "the cluster has no node for it", f"wait for an autoscaler, or {_ADMIN}")
         whose = " that its own nodeSelector and affinity allow" if own and len(candidates) < len(nodes) else ""
         remedy = f"wait if that pool scales from zero; else {_ADMIN} to restore it, or to give the tier an overflow"
         return Obstacle("no-node", f"tier {tier} has no node{whose}", remedy)
-    tolerations = pod.spec.tolerations or ()
-    taints = [
-        [each for each in node.taints if each.repels and not each.is_tolerated_by(tolerations)] for node in matching
-    ]
-    if all(taints):
+    open_nodes = [node for node in matching if fit.misfit(node) is not Misfit.TAINT]
+    if not open_nodes:
+        taints = (node.repelling(fit.tolerations) for node in matching)
         closest = min(taints, key=lambda each: (not all(taint.is_transient for taint in each), len(each)))
         cause = f"every node that it may use has a taint that it does not tolerate: {listed([*map(str, closest)])}"
         if all(taint.is_transient for taint in closest):
-            return Obstacle(
-                "node-closed", cause, f"that is a passing state: wait, or {_ADMIN} to mend or uncordon the node"
-            )
-        return Obstacle(
-            "taint",
-            cause,
-            f"{_ADMIN} to add a toleration to tier {tier}" if tier else "ask for the tier of those nodes",
-        )
-    open_nodes = [node for node, own_taints in zip(matching, taints, strict=True) if not own_taints]
-    for resource, requested in pod_size(pod.spec).items():
+            remedy = f"that is a passing state: wait, or {_ADMIN} to mend or uncordon the node"
+            return Obstacle("node-closed", cause, remedy)
+        remedy = f"{_ADMIN} to add a toleration to tier {tier}" if tier else "ask for the tier of those nodes"
+        return Obstacle("taint", cause, remedy)
+    for resource, requested in fit.size.items():
         if requested > (most := max(node.allocatable.get(resource, 0) for node in open_nodes)):
             asked, offered = format_shortfall(resource, requested, most)
             cause = f"it requests {resource} {asked}, and the largest node that it may use has {offered}"
@@ -128,7 +122,7 @@ def _among_nodes(pod: Pod, submitted: Pod, tier: str | None, nodes: Sequence[Nod
     return None
 
 
-def _at_fault(wanted: Sequence[AnyOf], nodes: Sequence[Node]) -> str:
+def _at_fault(wanted: Sequence[AnyOf], nodes: Iterable[Node]) -> str:
     values: dict[str, set[str]] = {}
     for node in nodes:
         for key, value in (*node.labels.items(), (NODE_NAME, node.name)):

@@ -9,11 +9,11 @@ from rich.text import Text
 
 from webhook.commands.explain.steps import describe
 from webhook.commands.explain.trace import labelled
-from webhook.commands.why.fresh_decision import FreshDecision
 from webhook.commands.why.inquiry import Account, Inquiry
 from webhook.engine.basics.wording import counted, listed, printable
 from webhook.engine.record.record import Record
 from webhook.fleet.location import NO_POOL, UNKNOWN_POOL
+from webhook.fleet.verdict import State
 
 
 def as_text(inquiry: Inquiry) -> Iterator[Text]:
@@ -48,7 +48,9 @@ def _lines(account: Account) -> Iterator[tuple[str, str]]:
         yield from _record(account.record)
     elif account.name:
         yield "decided", "nothing: no tier was named for it, it was skipped, or poolfit was not asked"
-    yield "now", _fresh(account)
+    yield "now", _now(account)
+    if account.state and account.state not in (State.IN_PLACE, State.LEFT_ALONE):
+        yield "verdict", account.state
     if account.not_started:
         yield "cause", f"not placement: it has a node, where it waits with {account.not_started}"
     if account.complaint:
@@ -58,15 +60,14 @@ def _lines(account: Account) -> Iterator[tuple[str, str]]:
         yield "remedy", _remedy(account) or ""
 
 
-def _destination(told: Record | FreshDecision) -> str:
+def _destination(told: Record) -> str:
     tier = told.tier and f"tier {told.tier}" + (f" of split {told.split}" if told.split else "")
     return " and ".join(filter(None, (tier, told.machine_type and f"machine type {told.machine_type}"))) or "no tier"
 
 
 def _record(record: Record) -> Iterator[tuple[str, str]]:
-    mode = "" if record.applied else ", in audit mode and so to no effect"
     message = re.sub(r"the pod has slot \d+, so ", "", record.message)  # So that a split's pods are told together.
-    yield "decided", f"{_destination(record)}{mode}: {message or record.reason}"
+    yield "decided", f"{_destination(record)}{_mode(record)}: {message or record.reason}"
     if record.added and (added := describe(record.added)):
         yield "added", added
     if record.overflow:
@@ -76,32 +77,34 @@ def _record(record: Record) -> Iterator[tuple[str, str]]:
         yield "warning", f"poolfit decided without seeing {listed(record.unseen)}"
 
 
-def _fresh(account: Account) -> str:
-    now = account.fresh
-    if now is None:
+def _differs(account: Account) -> bool:
+    return account.state.is_misplaced if account.state else bool(account.target and account.target.record.added)
+
+
+def _now(account: Account) -> str:
+    if account.target is None:
         return "unknown; give the policy with --policy"
-    if now.denied:
+    now, then = account.target.record, account.record
+    if account.target.denied:
         return f"it would be denied: {now.message}"
-    if (
-        account.record
-        and not account.would_change
-        and (now.split or now.tier) == (account.record.split or account.record.tier)
-    ):
+    if then and not _differs(account) and (now.split or now.tier) == (then.split or then.tier):
         return "the same"
-    mode = ", in audit mode and so to no effect" if now.audit else ""
-    added = f" ({describe(now.added)})" if account.record and account.record.tier == now.tier and now.added else ""
-    return f"{_destination(now)}{added}{mode}: {now.message}"
+    added = f" ({describe(now.added)})" if then and then.tier == now.tier and now.added else ""
+    return f"{_destination(now)}{added}{_mode(now)}: {now.message}"
+
+
+def _mode(record: Record) -> str:
+    return "" if record.applied else ", in audit mode and so to no effect"
 
 
 def _remedy(account: Account) -> str | None:
     obstacle, record = account.obstacle, account.record
     if obstacle is None or obstacle.code in ("gated", "untried", "claim", "own-labels"):
         return obstacle and obstacle.remedy
-    if account.fresh and account.would_change:
-        return (
-            f"re-create the pod, as a controller does when it is deleted: it would get {_destination(account.fresh)}"
-            f"{' as that is now' if record and record.tier == account.fresh.tier else ''}"
-        )
+    if account.target and _differs(account):
+        now = account.target.record
+        changed = " as that is now" if record and record.tier == now.tier else ""
+        return f"re-create the pod, as a controller does when it is deleted: it would get {_destination(now)}{changed}"
     if record and obstacle.code in ("full", "no-node", "no-open-node") and record.overflow:
         if closed := [name for name in record.overflow if name not in record.opened]:
             return f"if tier {closed[0]} opens after a wait, `poolfit controller` does that; else add nodes"
@@ -120,22 +123,23 @@ def as_json(inquiry: Inquiry) -> dict[str, Any]:
 
 
 def _account(account: Account) -> dict[str, Any]:
-    now, obstacle = account.fresh, account.obstacle
+    now, obstacle = account.target, account.obstacle
     return {
         "name": account.name,
         "phase": account.phase,
         "node": account.node,
         "pool": account.pool,
         "record": msgspec.to_builtins(account.record),
+        "verdict": account.state,
         "now": now
         and {
-            "tier": now.tier,
-            "machineType": now.machine_type,
+            "tier": now.record.tier,
+            "machineType": now.record.machine_type,
             "allowed": not now.denied,
-            "mode": "audit" if now.audit else "enforce",
-            "message": now.message,
-            "source": now.source,
-            "differs": account.would_change,
+            "mode": "enforce" if now.record.applied else "audit",
+            "message": now.record.message,
+            "source": account.source,
+            "differs": _differs(account),
         },
         "obstacle": obstacle
         and {

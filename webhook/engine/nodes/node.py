@@ -24,10 +24,13 @@ class Node(Struct, frozen=True):
     def lasting_taints(self) -> tuple[Taint, ...]:
         return tuple(taint for taint in self.taints if not taint.is_transient)
 
+    def repelling(self, tolerations: Sequence[Toleration]) -> list[Taint]:
+        """The taints that keep a pod with these tolerations away just now."""
+        return [taint for taint in self.taints if taint.repels and not taint.is_tolerated_by(tolerations)]
+
     def untolerated(self, tolerations: Iterable[Toleration]) -> list[Taint]:
         """The lasting taints that keep a pod with these tolerations away."""
-        tolerations = tuple(tolerations)
-        return [taint for taint in self.lasting_taints if taint.repels and not taint.is_tolerated_by(tolerations)]
+        return [taint for taint in self.repelling(tuple(tolerations)) if not taint.is_transient]
 
     def check(self) -> None:
         """A file may hold what an API server would have refused, and a policy made from it would not load."""

@@ -1,0 +1,126 @@
+"""The verdict on a pod that exists: whether it is where the policy would put it now."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from enum import StrEnum
+from typing import NamedTuple
+
+from webhook.engine.basics.reasons import Outcome
+from webhook.engine.decide import decide
+from webhook.engine.decision import Decision
+from webhook.engine.nodes.node import Node
+from webhook.engine.pod import Pod
+from webhook.engine.record.record import NOTHING, Additions, Record
+from webhook.engine.snapshot.snapshot import Snapshot
+from webhook.engine.tiers.policy import Policy
+from webhook.fleet.location import Location, required_by
+from webhook.fleet.split_balance import SplitBalance
+
+
+class State(StrEnum):
+    """Stable, for scripts. docs/why.md explains each."""
+
+    IN_PLACE = "in-place"
+    OVERFLOWED = "overflowed"
+    MISSED = "missed"
+    OUTDATED = "outdated"
+    OFF_SPLIT = "off-split"
+    LEFT_ALONE = "left-alone"
+
+    @property
+    def is_misplaced(self) -> bool:
+        return self in (State.MISSED, State.OUTDATED, State.OFF_SPLIT)
+
+
+class Target(NamedTuple):
+    """What a pod would get now, in the form of the record that the webhook would write, as a dry run returns it."""
+
+    record: Record
+    denied: bool = False
+    steered: bool = True
+    """False if the pod is skipped or unplaceable."""
+    parts: tuple[str, ...] = ()
+    """The tiers of its split."""
+
+    @classmethod
+    def of(cls, decision: Decision, audit: bool = False) -> "Target":
+        division, tier = decision.division, decision.tier.name if decision.tier else None
+        split, parts = (division.split.name, division.tiers) if division else (None, ())
+        added = None if audit else decision.added
+        record = Record(
+            1, tier, decision.machine_type, message=decision.message, applied=not audit, added=added, split=split
+        )
+        steered = not decision.unplaceable and decision.outcome is not Outcome.SKIPPED
+        return cls(record, not decision.allowed, steered, tuple(each.name for each in parts))
+
+
+class Verdict(NamedTuple):
+    state: State
+    pod: Pod
+    location: Location
+    target: Target
+    decision: Decision
+    """Made with the pod's own slot, or with a vacant one if the pod has to change its part of a split."""
+    balance: SplitBalance | None = None
+
+
+def verdicts(
+    pods: Iterable[tuple[Pod, Location]], policy: Policy, snapshot: Snapshot, nodes: Mapping[str, Node]
+) -> Iterator[Verdict]:
+    """Judges pods, each given as it was submitted. Those of a split come last, since their siblings count too."""
+    enforcing = policy.enforcing()
+
+    def judge(pod: Pod, location: Location, slot: int | None) -> Verdict:
+        namespace = snapshot.namespace(pod.meta.namespace or "")
+        decision = decide(pod, namespace, enforcing, snapshot, slot=slot)
+        target = Target.of(decision, policy.audits(namespace.name))
+        return Verdict(state_of(location, target, nodes), pod, location, target, decision)
+
+    siblings: defaultdict[object, list[Verdict]] = defaultdict(list)
+    for pod, location in pods:
+        verdict = judge(pod, location, location.slot)
+        if location.owner and (division := verdict.decision.division) and verdict.target.record.applied:
+            siblings[location.owner, division.split, division.tiers].append(verdict)
+        else:
+            yield verdict
+    for group in siblings.values():
+        assert group[0].decision.division
+        balance = SplitBalance(group[0].decision.division, [each.location for each in group], nodes)
+        for each, slot in zip(group, balance.slots(), strict=True):
+            verdict = each if slot == each.location.slot else judge(each.pod, each.location, slot)
+            yield verdict._replace(balance=balance)
+
+
+def state_of(location: Location, target: Target, nodes: Mapping[str, Node]) -> State:
+    """Compares nodes and not names, so a pod stays in place when its tier is renamed or widened."""
+    added, node = target.record.added or NOTHING, nodes.get(location.node_name or "")
+    if target.denied or (location.node_name and not (target.steered and target.record.applied)):
+        return State.LEFT_ALONE
+    allowed = _may_stay(location, added, node) if location.node_name else _has_all(location, added)
+    if allowed and (node is None or node.matches([[added.node_affinity.preferred]])):
+        return State.IN_PLACE if target.record.tier or target.record.machine_type else State.LEFT_ALONE
+    if location.tier in target.parts and location.tier != target.record.tier:
+        return State.OFF_SPLIT
+    if allowed:
+        return State.OVERFLOWED
+    if location.decided:
+        return State.OUTDATED
+    return State.MISSED if target.record.tier or target.record.machine_type else State.LEFT_ALONE
+
+
+def _may_stay(location: Location, added: Additions, node: Node | None) -> bool:
+    """Whether a pod that was given `added` could run where this pod runs."""
+    if added.machine_type != location.added.machine_type:
+        return False
+    if added.narrows:
+        return location.is_among(required_by(added), node)
+    kept = [each for each in location.tolerations if each not in location.added.tolerations]
+    return node is None or set(node.untolerated([*kept, *added.tolerations])) <= set(
+        node.untolerated(location.tolerations)
+    )
+
+
+def _has_all(location: Location, added: Additions) -> bool:
+    """Whether a pod without a node is open to the same nodes as one that was given `added`."""
+    same = (required_by(added), added.machine_type) == (required_by(location.added), location.added.machine_type)
+    return same and all(each.is_covered_by(location.tolerations) for each in added.tolerations)
