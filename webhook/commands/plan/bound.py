@@ -63,7 +63,7 @@ def _node_bound(load: Load, tiers: list[Tier], progress: Progress) -> float:
     choices: dict[tuple[int, ...], tuple[int, ...]] = {}
     steps = {name: sorted({tier.room[name] for tier in tiers if name in tier.room}) for name in resources}
     has_never, known = any(tier.never for tier in tiers), dict[object, tuple[int, ...]]()
-    for forecast, count in progress.track(load, "Trouble the lower bound", len(load)):
+    for forecast, count in progress.track(load, "Finding the lower bound", len(load)):
         demand, size = forecast.demand, [forecast.demand.size.get(name, 0) for name in resources]
         # The same tiers are open to all plain pods whose sizes lie between the same tiers' sizes.
         is_plain = not (demand.labels or has_never)

@@ -75,6 +75,8 @@ def estimate(inventory: Inventory, policy: Policy, progress: Progress = SILENT, 
     load = [(forecasts[template], count) for template, count in counts.items()]
     loads: dict[str, tuple[Tier, Load]] = {name: (tier, ()) for name, tier in policy.tiers.items()} | by_tier(load)
     priced = any(forecast.on_priced_nodes or forecast.on_priced_machine for forecast in forecasts.values())
+    unplaced = {template: forecast for template, forecast in forecasts.items() if forecast.unplaced}
+    warned = {template: each for template, each in forecasts.items() if each.message and not each.unplaced}
     return Estimate(
         policy,
         forecasts,
@@ -84,12 +86,8 @@ def estimate(inventory: Inventory, policy: Policy, progress: Progress = SILENT, 
         },
         machines=machine_uses(load),
         unsteered=_unsteered(load),
-        unplaceable=troubles(
-            inventory, {template: forecast for template, forecast in forecasts.items() if forecast.unplaced}
-        ),
-        warnings=troubles(
-            inventory, {t: forecast for t, forecast in forecasts.items() if forecast.message and not forecast.unplaced}
-        ),
+        unplaceable=troubles(inventory, unplaced),
+        warnings=troubles(inventory, warned),
         pods=counts.total(),
         costed=sum(count for forecast, count in load if forecast.costed),
         lower_bound=lower_bound(load, policy, progress) if priced else None,

@@ -98,7 +98,7 @@ def forecast_of(
     decision = decide(pod, namespace, policy, snapshot, slot=template.slot, changes=runs)
     target = Target.of(decision) if runs else None
     demand = decision.demand or demand_of(pod, namespace, policy, snapshot)
-    outcome, reason, why = decision.outcome, decision.reason, decision.message if explained else ""
+    outcome, reason, why = decision.outcome, decision.reason, decision.message if explained or runs else ""
     if decision.unplaceable:
         return Forecast(demand, outcome, reason, decision.message, why, target=target)
     machine, need = (choice.machine, choice.need) if (choice := decision.machine) else (None, None)

@@ -69,7 +69,7 @@ def make_report(
 ) -> Report:
     """`explained` keeps the reason for each pod, for a report that lists every workload."""
     inventory = divided(inventory, [policy, against] if against else [policy])
-    after = estimate(inventory, policy, progress, explained or any(group.locations for group in inventory.groups))
+    after = estimate(inventory, policy, progress, explained)
     comparison = compare(inventory, estimate(inventory, against, progress), after, progress) if against else None
     return Report(inventory, after, comparison, group_by)
 

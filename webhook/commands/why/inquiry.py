@@ -105,24 +105,21 @@ class Inquirer:
         pods = {each.name: (each.pod, Location.of(each.given)) for each in siblings if not has_finished(each.manifest)}
         for each in self._workloads:  # A pod that has finished, or whose siblings are unseen, is judged alone.
             pods.setdefault(each.name, (each.pod, replace(Location.of(each.given), owner=None)))
-        return {
-            each.pod.meta.name: each.target for each in verdicts(pods.values(), policy, snapshot, self._objects[NODES])
-        }
+        found = verdicts(pods.values(), policy, snapshot, self._objects[NODES])
+        return {each.pod.meta.name: each.target for each in found}
 
     def _siblings(self) -> list[Workload]:
         """Lists the pods of the pod's owner, since they decide whether it is off its split."""
         own = self._workloads[0]
         try:
-            pages = self._api.pages(PODS.path_in(own.namespace), Object) if own.pod.meta.owner_references else ()
-            owners = own.manifest["metadata"].get("ownerReferences")
-            found = [
-                pod for page in pages for pod in page.items or () if pod["metadata"].get("ownerReferences") == owners
-            ]
+            pages = list(self._api.pages(PODS.path_in(own.namespace), Object))
         except ClusterError as error:
             if error.status != 403:
                 raise
             self._inquiry.unseen.append("the other pods of its owner")
             return []
+        owners = own.manifest["metadata"].get("ownerReferences")
+        found = (pod for page in pages for pod in page.items or () if pod["metadata"].get("ownerReferences") == owners)
         return [each for pod in found for each in Workloads().of(Found({**pod, "kind": "Pod"}, self._api.host))]
 
     def _account(self, workload: Workload, by_policy: Target | None) -> Account:
@@ -132,25 +129,12 @@ class Inquirer:
             return Account(target, source)
         nodes, record, node, location = self._objects[NODES], record_of(pod), pod.spec.node_name, Location.of(pod)
         state = state_of(location, target, nodes) if target else None
-        if (
-            answer
-            and record
-            and record.split
-            and record.split == answer.record.split
-            and record.tier != answer.record.tier
-        ):
-            state = State.IN_PLACE  # A dry run takes the next free slot, so it tells nothing of this pod's part.
+        # A dry run takes the next free slot, so another part of the same split tells nothing about this pod.
+        if answer and record and record.split and record.split == answer.record.split:
+            state = state if record.tier == answer.record.tier else State.IN_PLACE
         phase = "Terminating" if pod.meta.deletion_timestamp else manifest["status"].get("phase")
-        known = (
-            target,
-            source,
-            state,
-            workload.name,
-            phase,
-            node,
-            Pools(nodes, self._policy).name(location) if node else None,
-            record,
-        )
+        pool = Pools(nodes, self._policy).name(location) if node else None
+        known = (target, source, state, workload.name, phase, node, pool, record)
         if node or phase != "Pending":
             return Account(*known, not_started=_not_started(manifest))
         complaint = schedulers_complaint(manifest)
