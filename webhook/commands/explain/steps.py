@@ -172,7 +172,7 @@ def _steps(decision: Decision, policy: Policy, snapshot: Snapshot) -> Iterator[S
 
 
 def _filter_steps(placement: Placement, demand: Demand, policy: Policy) -> Iterator[Step]:
-    offers = {offer.tier.name: offer for offer in policy.auto.offers if placement.by_auto}
+    priced_tiers = {each.tier.name: each for each in policy.auto.offers if placement.by_auto}
     for judgement in placement.judgements.values():
         facts: dict[str, Any] = {"tier": judgement.tier.name}
         if judgement.rejection:
@@ -180,11 +180,11 @@ def _filter_steps(placement: Placement, demand: Demand, policy: Policy) -> Itera
                 shortfalls = msgspec.to_builtins(judgement.rejection.shortfalls)
                 facts |= shortfalls[0] | {"shortfalls": shortfalls}
             yield Step("rejected", str(judgement), facts)
-        elif (offer := offers.get(judgement.tier.name)) and offer.tier.price is not None:
-            cost = offer.cost(demand)
+        elif (priced := priced_tiers.get(judgement.tier.name)) and priced.tier.price is not None:
+            cost = priced.cost(demand)
             message = f"{judgement}, and the pod's share of a node costs {cost:.4g} an hour"
             yield Step("auto", message, facts | {"hourlyCost": cost})
-        elif offer:
+        elif priced:
             yield Step("auto", str(judgement), facts)
 
 

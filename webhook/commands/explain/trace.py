@@ -31,10 +31,10 @@ def trace(explanation: Explanation) -> Iterator[Text]:
     """Built as Text, never as markup, so that brackets in a user's name stay brackets."""
     workload, decision = explanation.workload, explanation.decision
     title = printable(f"{workload.kind} {workload.namespace}/{workload.name}".removesuffix("/"))
-    verdict = ", ".join(filter(None, (f"tier {decision.tier.name}" if decision.tier else None, decision.machine_type)))
+    result = ", ".join(filter(None, (f"tier {decision.tier.name}" if decision.tier else None, decision.machine_type)))
     if decision.outcome is not Outcome.PLACED:
-        verdict = f"{decision.outcome} ({verdict or decision.reason})"
-    yield Text.assemble((title, "bold"), ": ", (verdict, "bold red" if decision.unplaceable else "bold green"))
+        result = f"{decision.outcome} ({result or decision.reason})"
+    yield Text.assemble((title, "bold"), ": ", (result, "bold red" if decision.unplaceable else "bold green"))
 
     for step in explanation.steps:
         yield labelled(step.step, step.message)

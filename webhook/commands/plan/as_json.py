@@ -5,7 +5,7 @@ from typing import Any
 from webhook.commands.plan.comparison import Change, Move
 from webhook.commands.plan.estimate import Estimate, Trouble
 from webhook.commands.plan.report import Report
-from webhook.commands.plan.roster import Line, all_lines
+from webhook.commands.plan.running_pods import Line, all_lines
 from webhook.commands.plan.teams import adding_up
 from webhook.commands.plan.usage import HOURS_A_MONTH, MachineUse, Requests, TierUse
 

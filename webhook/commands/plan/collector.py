@@ -131,12 +131,12 @@ class Collector:
             self.notes.append(f"May be counted twice, as running pods are named after them: {listed(twice)}.")
 
         given = (*self.groups, *self._to_be(), *running, *self._without_pods(running, parents))
-        groups = _merged(self._as_created(given), replaced)
+        groups = _merged(self._with_api_defaults(given), replaced)
         notes = [*self.notes, *self._notes(len(self._pods) - len(running))]
         snapshot = self.cluster.snapshot(Installation())
         return Inventory(groups, snapshot, notes, self.cluster[NODES], self._workloads.passed_over)
 
-    def _as_created(self, groups: Iterable[Group]) -> Iterator[Group]:
+    def _with_api_defaults(self, groups: Iterable[Group]) -> Iterator[Group]:
         defaults = ApiDefaults(self.cluster)
         for group in groups:
             template = group.template

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from functools import cache
 from typing import NamedTuple, TypeVar
 
-from webhook.commands.plan.bound import lower_bound
 from webhook.commands.plan.forecast import Forecast, forecast_of
 from webhook.commands.plan.inventory import Inventory, Template
+from webhook.commands.plan.lower_bound import lower_bound
 from webhook.commands.plan.progress import SILENT, Progress
 from webhook.commands.plan.usage import Load, MachineUse, Requests, TierUse, by_tier, machine_uses, tier_use
 from webhook.engine.basics.reasons import Reason

@@ -50,7 +50,7 @@ class Forecast(Struct, frozen=True, gc=False):
     """Empty unless it was asked for, since it differs for each size of pod."""
     tier: Tier | None = None
     machine: MachineType | None = None
-    need: VmSize | None = None
+    vm_size: VmSize | None = None
     target: Target | None = None
     """Kept only for pods that run, to judge them by."""
 
@@ -101,5 +101,5 @@ def forecast_of(
     outcome, reason, why = decision.outcome, decision.reason, decision.message if explained or runs else ""
     if decision.unplaceable:
         return Forecast(demand, outcome, reason, decision.message, why, target=target)
-    machine, need = (choice.machine, choice.need) if (choice := decision.machine) else (None, None)
-    return Forecast(demand, outcome, reason, "; ".join(decision.warnings), why, decision.tier, machine, need, target)
+    machine, vm_size = (choice.machine, choice.need) if (choice := decision.machine) else (None, None)
+    return Forecast(demand, outcome, reason, "; ".join(decision.warnings), why, decision.tier, machine, vm_size, target)

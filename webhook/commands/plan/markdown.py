@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 
 from webhook.commands.plan.report import Report
-from webhook.commands.plan.summary import headlines, verdict
+from webhook.commands.plan.summary import conclusion, headlines
 from webhook.commands.plan.tables import Table, tables
 from webhook.engine.basics.wording import printable
 
@@ -13,7 +13,7 @@ _HARMLESS = re.compile(r"(?!.*www\.)(?:[^\W_]|(?<=[^\W_])_(?=[^\W_])|[(),.;'%+/=
 
 
 def as_markdown(report: Report, limit: int | None, every_workload: bool) -> str:
-    lines = [f"### poolfit plan: {verdict(report).lower()}", "", "| | | |", "|---|--:|---|"]
+    lines = [f"### poolfit plan: {conclusion(report).lower()}", "", "| | | |", "|---|--:|---|"]
     lines += [f"| {line.label} | **{line.value}** | {line.detail} |" for line in headlines(report)]
     for table in tables(report, limit, every_workload):
         lines += _table(table)

@@ -18,7 +18,7 @@ Size = tuple[int, ...]
 _MOST_STEPS = 400
 
 
-class Node(NamedTuple):
+class FilledNode(NamedTuple):
     pods: dict[Size, int]
     copies: int
     """How many nodes hold exactly these pods."""
@@ -29,7 +29,7 @@ def largest_first(sizes: Iterable[Size], room: Size) -> list[Size]:
     return sorted(sizes, key=lambda size: (sorted(map(truediv, size, room), reverse=True), size), reverse=True)
 
 
-def pack(sizes: Mapping[Size, int], room: Size, slots: int) -> Iterator[Node]:
+def pack(sizes: Mapping[Size, int], room: Size, slots: int) -> Iterator[FilledNode]:
     """`sizes` has the number of pods of each size, none larger than `room`. A node takes at most `slots` pods."""
     order = largest_first(sizes, room)
     waiting = [sizes[size] for size in order]
@@ -51,7 +51,7 @@ def pack(sizes: Mapping[Size, int], room: Size, slots: int) -> Iterator[Node]:
             left -= count * copies
             if not waiting[shelf.ranks[at]]:
                 shelf.remove(at)
-        yield Node({order[shelf.ranks[at]]: count for shelf, at, count in taken}, copies)
+        yield FilledNode({order[shelf.ranks[at]]: count for shelf, at, count in taken}, copies)
 
 
 class _Shelf:

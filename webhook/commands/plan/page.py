@@ -14,9 +14,9 @@ from webhook.commands.plan.bars import bar_charts, colours_of
 from webhook.commands.plan.comparison import Move
 from webhook.commands.plan.dots import dots_of
 from webhook.commands.plan.report import Report
-from webhook.commands.plan.roster import Line, all_lines
+from webhook.commands.plan.running_pods import Line, all_lines
 from webhook.commands.plan.scatter import scatter
-from webhook.commands.plan.summary import headlines, verdict
+from webhook.commands.plan.summary import conclusion, headlines
 from webhook.commands.plan.tables import LONGEST_CELL, leading_totals, other_totals
 from webhook.engine.basics.wording import printable, shorten
 from webhook.fleet.location import brief
@@ -36,7 +36,7 @@ def as_page(report: Report, subject: str) -> bytes:
     page = environment.get_template("page.html").render(
         version=__version__,
         subject=printable(subject),
-        verdict=verdict(report),
+        verdict=conclusion(report),
         failed=bool(report.failures),
         headlines=sorted(headlines(report), key=lambda line: not line.leads),
         leading=leading_totals(report),

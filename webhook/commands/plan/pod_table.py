@@ -68,14 +68,14 @@ class PodTable:
 
     def __iter__(self) -> Iterator[Group]:
         table = self._table
-        telling = [at for name, at in table.positions.items() if name not in ("name", "workload", "replicas")]
+        pod_columns = [at for name, at in table.positions.items() if name not in ("name", "workload", "replicas")]
         templates: dict[tuple[str, ...], Template] = {}
         cpu, memory = table.positions[CPU], table.positions[MEMORY]
         for row in table:
             if " " in row.cells[0] and not any(row.cells[1:]):
                 self._remarks.append(row.line)
                 continue
-            key = tuple([row.cells[at] for at in telling])
+            key = tuple([row.cells[at] for at in pod_columns])
             if (template := templates.get(key)) is None:
                 template = templates[key] = self._template(row)
             if row.cells[cpu] in _ABSENT or row.cells[memory] in _ABSENT:

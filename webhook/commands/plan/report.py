@@ -8,8 +8,8 @@ from webhook.commands.plan.comparison import Comparison, compare
 from webhook.commands.plan.estimate import Estimate, Trouble, estimate
 from webhook.commands.plan.inventory import Inventory
 from webhook.commands.plan.progress import SILENT, Progress
-from webhook.commands.plan.replicas import divided
-from webhook.commands.plan.roster import Line, running_lines
+from webhook.commands.plan.running_pods import Line, running_lines
+from webhook.commands.plan.split_replicas import divided
 from webhook.commands.plan.teams import GroupBy, Team, teams_of
 from webhook.commands.plan.usage import HOURS_A_MONTH, KUBELET_MAX_PODS
 from webhook.engine.basics.reasons import Reason

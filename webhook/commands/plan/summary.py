@@ -21,7 +21,7 @@ class Headline(NamedTuple):
     """Whether the page shows it before the others."""
 
 
-def verdict(report: Report) -> str:
+def conclusion(report: Report) -> str:
     pods = sum(trouble.pods for trouble in report.failures)
     if report.comparison:
         return f"{counted(pods, 'pod')} would stop fitting" if pods else "No pod stops fitting"

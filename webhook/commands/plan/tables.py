@@ -12,7 +12,7 @@ from webhook.commands.plan.figures import MONEY_DECIMALS, cores, gibibytes, mone
 from webhook.commands.plan.forecast import NOT_STEERED, UNPLACEABLE
 from webhook.commands.plan.reasons import IN_WORDS
 from webhook.commands.plan.report import Report
-from webhook.commands.plan.roster import Line, all_lines
+from webhook.commands.plan.running_pods import Line, all_lines
 from webhook.commands.plan.teams import adding_up
 from webhook.commands.plan.usage import GPUS, HOURS_A_MONTH, MachineUse, Requests, TierUse
 from webhook.engine.basics.reasons import Reason
@@ -142,7 +142,7 @@ def _tiers(estimate: Estimate) -> Table:
 
 
 def _machines(estimate: Estimate) -> Table:
-    rows = [[name, *_requests(use.requests), *_usage(use, use.need.gpus)] for name, use in estimate.machines.items()]
+    rows = [[name, *_requests(use.requests), *_usage(use, use.vm_size.gpus)] for name, use in estimate.machines.items()]
     return Table("Machine types, one VM a pod", ("Type", *_REQUESTS, *_USAGE), "<" + ">" * 9, rows)
 
 

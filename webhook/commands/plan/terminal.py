@@ -8,7 +8,7 @@ from rich.table import Table as Grid
 from rich.text import Text
 
 from webhook.commands.plan.report import Report
-from webhook.commands.plan.summary import headlines, verdict
+from webhook.commands.plan.summary import conclusion, headlines
 from webhook.commands.plan.tables import Table, tables
 from webhook.engine.basics.wording import printable
 
@@ -31,7 +31,7 @@ def as_text(report: Report, limit: int | None, every_workload: bool, console: Co
         # Last, since the end of the output is what stays on the screen.
         console.print(Text("\nSummary", "bold"))
         console.print(_summary(report), width=width)
-        console.print(Text(f"\n{verdict(report)}.", "bold red" if report.failures else "bold green"))
+        console.print(Text(f"\n{conclusion(report)}.", "bold red" if report.failures else "bold green"))
     return "\n".join(line.rstrip() for line in capture.get().splitlines())
 
 

@@ -58,11 +58,11 @@ class TierUse:
 class MachineUse:
     machine: MachineType
     pods: int
-    need: VmSize
+    vm_size: VmSize
 
     @property
     def requests(self) -> Requests:
-        return Requests(self.pods, self.need.vcpus * 1000, self.need.memory_mib * MIB, self.need.gpus)
+        return Requests(self.pods, self.vm_size.vcpus * 1000, self.vm_size.memory_mib * MIB, self.vm_size.gpus)
 
     @property
     def hourly_cost(self) -> float | None:
@@ -70,13 +70,13 @@ class MachineUse:
 
     @property
     def utilisation(self) -> dict[str, float]:
-        need, machine = self.need, self.machine
+        vm_size, machine = self.vm_size, self.machine
         amounts = {
-            CPU: (need.vcpus, machine.vcpus),
-            MEMORY: (need.memory_mib, machine.memory_mib),
-            GPUS: (need.gpus, machine.gpus),
+            CPU: (vm_size.vcpus, machine.vcpus),
+            MEMORY: (vm_size.memory_mib, machine.memory_mib),
+            GPUS: (vm_size.gpus, machine.gpus),
         }
-        return {name: used / (room * self.pods) for name, (used, room) in amounts.items() if room and need}
+        return {name: used / (room * self.pods) for name, (used, room) in amounts.items() if room and vm_size}
 
 
 def pod_limit(tier: Tier) -> int:
@@ -123,7 +123,7 @@ def machine_uses(load: Load) -> dict[str, MachineUse]:
     uses: dict[str, MachineUse] = {}
     for forecast, count in load:
         if machine := forecast.machine:
-            use, need = uses.get(machine.name) or MachineUse(machine, 0, VmSize()), forecast.need or VmSize()
-            total = use.need + VmSize(need.vcpus * count, need.memory_mib * count, need.gpus * count)
+            use, vm_size = uses.get(machine.name) or MachineUse(machine, 0, VmSize()), forecast.vm_size or VmSize()
+            total = use.vm_size + VmSize(vm_size.vcpus * count, vm_size.memory_mib * count, vm_size.gpus * count)
             uses[machine.name] = MachineUse(machine, use.pods + count, total)
     return dict(sorted(uses.items()))

@@ -43,11 +43,11 @@ def lower_bound(load: Load, policy: Policy, progress: Progress = SILENT) -> floa
 
 
 def _cheapest_machine(forecast: Forecast, types: Iterable[MachineType], overhead: VmSize) -> float:
-    own, need = forecast.machine, forecast.need and forecast.need + overhead
+    own, vm_size = forecast.machine, forecast.vm_size and forecast.vm_size + overhead
     if own is None or own.price is None:
         return 0
     # A pod that states no size gives no ground for thinking that another type would do.
-    others = [t.price for t in types if need and t.price is not None and t.arch == own.arch and t.holds(need)]
+    others = [t.price for t in types if vm_size and t.price is not None and t.arch == own.arch and t.holds(vm_size)]
     return min([own.price, *others])
 
 
