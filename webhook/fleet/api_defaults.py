@@ -27,7 +27,7 @@ class ApiDefaults:
         return bool(self._runtime_classes or self._claims or self._requests)
 
     def pod(self, pod: Pod, namespace: str) -> Pod:
-        """With its LimitRanges' requests and its RuntimeClass's demands. A pod that has them stays as it is."""
+        """Returns the pod with what its LimitRanges and its RuntimeClass add, unless it has that already."""
         spec = pod.spec
         if requests := self._requests.get(namespace):
             containers, inits = (
@@ -40,7 +40,7 @@ class ApiDefaults:
         return pod if spec is pod.spec else replace(pod, spec=spec)
 
     def replicas(self, pod: Pod, namespace: str, count: int) -> list[tuple[Pod, int]]:
-        """Those of a StatefulSet differ, where their claims exist already."""
+        """Returns the distinct replicas, each with its count. A StatefulSet's differ if their claims exist already."""
         pod, own = self.pod(pod, namespace), []
         if self._claims and any(map(_template_name, pod.spec.volumes or ())):
             ordinals = (self._with_claims(pod, namespace, ordinal) for ordinal in range(min(count, _MOST_ORDINALS)))

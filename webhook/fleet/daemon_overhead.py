@@ -23,7 +23,7 @@ class DaemonOverhead:
             self._static.setdefault(node, Counter()).update({**size, PODS: 1})
 
     def of(self, node: Node) -> dict[str, int]:
-        """Once the node has settled, so that a transient taint does not count. No amount in it is zero."""
+        """Returns the amounts, none of them zero. Transient taints are ignored, since the DaemonSets arrive later."""
         reserve = Counter(self._static.get(node.name))
         for spec, wanted, size in self._daemons:
             named = spec.node_name in (None, "", node.name)

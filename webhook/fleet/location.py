@@ -80,7 +80,7 @@ def spelled(selects: Selects) -> str:
 
 
 def brief(labels: str) -> str:
-    """For a table: without the keys' domains."""
+    """Drops the domains from label keys, so that they fit a table."""
     return re.sub(r"[\w.-]+/", "", labels)
 
 
@@ -91,7 +91,7 @@ class Pools:
         self._keys = (of_tiers, set(policy.pool_labels if policy else POOL_LABELS) - {HOSTNAME})
 
     def name(self, location: Location) -> str:
-        """By the labels that the policy's tiers go by, or else by the cloud's own."""
+        """Names the pod's pool by the labels that the policy's tiers select, or else by the cloud's pool label."""
         if node := self._nodes.get(location.node_name or ""):
             groups = (self._keys[0].union(location.given), self._keys[1])
             found = ({key: (node.labels[key],) for key in keys & node.labels.keys()} for keys in groups)

@@ -19,7 +19,7 @@ class WorkloadName(NamedTuple):
 
 
 def edited_owner(own: WorkloadName, meta: Metadata) -> WorkloadName:
-    """The object that a person would edit. Controllers name what they make in ways that spare us looking it up."""
+    """Returns the workload that a person would edit. The name of the pod's owner reveals it, without a lookup."""
     owner = next((owner for owner in meta.owner_references or () if owner.kind != "Node"), None)
     if owner is None:
         return own

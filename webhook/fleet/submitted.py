@@ -27,7 +27,7 @@ def has_finished(manifest: dict[str, Any]) -> bool:
 
 
 def as_submitted(pod: Pod, manifest: dict[str, Any]) -> Pod:
-    """Without what poolfit and the scheduler did to it.
+    """Returns the pod without what poolfit and the scheduler did to it.
 
     Unlike the webhook this believes the record, so that it works under a policy that no longer has the recorded tier.
     """
@@ -40,7 +40,7 @@ def as_submitted(pod: Pod, manifest: dict[str, Any]) -> Pod:
 
 
 def schedulers_complaint(manifest: dict[str, Any]) -> str | None:
-    """Why it has found the pod no node, if it has tried."""
+    """Returns the scheduler's message if it has tried the pod and found no node."""
     found = _condition(manifest, "PodScheduled", "False")
     return str(found.get("message") or "it finds no node").partition(" preemption: ")[0] if found else None
 
@@ -52,7 +52,7 @@ def _condition(manifest: dict[str, Any], name: str, status: str = "True") -> dic
 
 
 def _named_its_node(manifest: dict[str, Any]) -> bool:
-    """Binding leaves no trace in managedFields, which kubectl hides by default, and always leaves a condition."""
+    """Whether the author set nodeName. The scheduler's binding adds a condition, and nothing to managedFields."""
     status, entries = _part(manifest, "status"), _part(manifest, "metadata").get("managedFields")
     if isinstance(entries, list):
         return any("f:nodeName" in _part(_part(entry, "fieldsV1"), "f:spec") for entry in entries)

@@ -20,7 +20,7 @@ def check_certificate(api: Api, installation: Installation, webhook: Object) -> 
         yield fault("ca-bundle-missing", "the webhook's caBundle holds no certificate", _RENEW)
     elif service:
         yield _check_secret(api, installation, bundle, f"{service['name']}.{service['namespace']}.svc")
-    elif bundle:  # Reached by URL, so its certificate is in no Secret of ours.
+    elif bundle:  # The webhook is reached by URL, so its certificate is in no Secret of ours.
         yield _check_expiry([max(bundle, key=time_left)])
 
 

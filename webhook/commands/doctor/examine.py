@@ -25,7 +25,7 @@ from webhook.policy.load import BLANK
 def examine(
     api: Api, installation: Installation, given: Policy | None, probe_namespace: str | None = None
 ) -> Iterator[Finding]:
-    """Without a policy, by the one in the cluster."""
+    """Yields all findings. If no policy is given, the one in the cluster is used."""
     policy = given
     try:
         if policy is None and (loaded := installation.policy(api)):

@@ -15,7 +15,7 @@ class Level(StrEnum):
 class Finding:
     level: Level
     code: str
-    """Stable, for scripts. docs/doctor.md lists them."""
+    """Scripts rely on these codes. docs/doctor.md lists them."""
     message: str
     remedy: str | None = None
 

@@ -1,4 +1,4 @@
-"""Whether the policy's waits can do what they say."""
+"""Whether each overflow with `after` has the taints and the controller that it needs."""
 
 from collections.abc import Iterator, Sequence
 

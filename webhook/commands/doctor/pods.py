@@ -1,4 +1,4 @@
-"""Which running pods missed placement, and which wait on what we gave them."""
+"""Turns the verdicts on a cluster's pods into findings, one for each workload and cause."""
 
 from collections.abc import Iterable, Iterator, Mapping
 

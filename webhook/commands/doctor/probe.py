@@ -47,7 +47,7 @@ def check_answering(
     policy: Policy | None,
     own: bool,
 ) -> Iterator[Finding]:
-    """`own` says that the policy is the cluster's, and so the one that should be running."""
+    """Sends a dry-run pod. `own` is true if the policy came from the cluster, so that the webhook should run it."""
     pod = msgspec.convert(_PROBE, Pod)
     usable = [
         each.name
@@ -62,7 +62,7 @@ def check_answering(
             if f'failed calling webhook "{webhook["name"]}"' in str(error):
                 yield _silent(installation, f"new pods are being refused: {error}")
                 return
-            obstacle = str(error)  # A quota, RBAC or another webhook; the next namespace may do.
+            obstacle = str(error)  # A quota, RBAC or another webhook refused it. The next namespace may do.
             continue
         if record is None:
             yield _silent(

@@ -11,7 +11,7 @@ from webhook.engine.tiers.policy import Policy
 from webhook.engine.tiers.tier import Tier
 from webhook.fleet.daemon_overhead import DaemonOverhead
 
-_WORTH_A_NOTE = 0.75  # Further from the truth than this, a tier turns pods away for nothing, or misleads `plan`.
+_WORTH_A_NOTE = 0.75  # Below this ratio of declared and real size, pods are turned away or `plan` is misled.
 
 
 def check_tiers(
@@ -52,7 +52,7 @@ def _empty(tier: Tier, strays: Sequence[Node]) -> Finding:
 
 
 def _check_strays(tier: Tier, strays: Sequence[Node], policy: Policy) -> Iterator[Finding]:
-    """A node with a taint that names this tier alone was meant for it."""
+    """Finds nodes that are in no tier, though they have a taint that only this tier tolerates."""
     shared = [t for other in policy.tiers.values() if other.name != tier.name for t in other.tolerations]
     selected = {value for values in tier.selects.values() for value in values}
     marks = [t for t in tier.tolerations if t.value and t not in shared and t.value in selected]
@@ -92,7 +92,7 @@ def _check_room(tier: Tier, nodes: Sequence[Node], overhead: DaemonOverhead) -> 
         sizes = [(node.allocatable.get(resource, 0), reserve.get(resource, 0), node.name) for node, reserve in taken]
         allocatable, reserved, name = min(sizes, key=lambda size: size[0] - size[1])
         real = max(allocatable - reserved, 0)
-        # A pod takes one place, so too high a `pods` strands nothing while any place is left.
+        # Each pod counts as one of a node's `pods`, so too high a claim is harmless unless the node has none.
         strands = claimed > real and (resource != PODS or real == 0) and not sized_on_demand
         if strands or min(claimed, real) < max(claimed, real) * _WORTH_A_NOTE:
             said = [format_amount(resource, amount) for amount in (claimed, real, allocatable, reserved)]

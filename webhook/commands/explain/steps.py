@@ -77,7 +77,7 @@ class Explanation:
 def explain_all(
     objects: Iterable[Found], cluster: Objects, policy: Policy, namespace_labels: dict[str, str]
 ) -> tuple[list[Explanation], list[str]]:
-    """With notes on what was passed over. Objects that describe a cluster are added to it, wherever they stand."""
+    """Returns the explanations, and notes on what was passed over. Nodes, claims and the like go into `cluster`."""
     reader = Workloads(cluster.default_namespace)
     workloads = []
     for found in objects:
@@ -97,14 +97,14 @@ def explain_all(
 def explain_one(
     workload: Workload, namespace: Namespace, policy: Policy, snapshot: Snapshot, defaults: ApiDefaults
 ) -> Explanation:
-    """What enforcing the policy would do, whatever its mode. Of replicas that differ, it takes the first."""
+    """Explains what enforcing the policy would do, whatever its mode. If replicas differ, it takes the first."""
     given, submitted = workload.given, workload.pod
     pod = defaults.replicas(submitted, namespace.name, max(workload.replicas, 1))[0][0]
     record = record_of(given)
     # A workload's manifest is shown by its first replica.
     slot = record.slot_for(given) if record else None if workload.kind == "Pod" else 0
     decision = decide(pod, namespace, policy.enforcing(), snapshot, slot=slot, survey=True)
-    if RECORD not in submitted.annotations and record:  # The patch must suit the given pod.
+    if RECORD not in submitted.annotations and record:  # The patch applies to the pod as it was given.
         decision = replace(decision, undone=still_present(given, record))
     steps = list(_history(workload, decision))
     if defaults.pod(submitted, namespace.name) != submitted:
@@ -218,7 +218,7 @@ def _outcome_steps(placement: Placement, demand: Demand, snapshot: Snapshot) -> 
 
 
 def _assumed(demand: Demand, kind: NodeKind, snapshot: Snapshot) -> Iterator[str]:
-    """What the pod depends on, and neither a node nor the policy shows."""
+    """Yields the resources and labels that the pod needs, and that neither a node nor the policy confirms."""
     if not kind.complete:
         yield from (resource for resource, amount in demand.size.items() if amount and resource not in kind.room)
         wanted = [*demand.labels, *(any_of for reach in demand.volumes for any_of in reach.nodes)]

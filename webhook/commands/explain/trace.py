@@ -28,7 +28,7 @@ _WIDTH = 11
 
 
 def trace(explanation: Explanation) -> Iterator[Text]:
-    """Built as Text, never as markup, so that brackets in a user's name stay brackets."""
+    """The lines are built as Text, never as markup, so that brackets in a user's name stay brackets."""
     workload, decision = explanation.workload, explanation.decision
     title = printable(f"{workload.kind} {workload.namespace}/{workload.name}".removesuffix("/"))
     result = ", ".join(filter(None, (f"tier {decision.tier.name}" if decision.tier else None, decision.machine_type)))
@@ -60,7 +60,7 @@ def labelled(label: str, message: str, style: str = "") -> Text:
 
 
 def _changes(explanation: Explanation) -> Iterator[str]:
-    """From the patch as the API server would apply it, not from what the decision meant to do."""
+    """Applies the patch as the API server would, so that the lines show its real effect."""
     before = explanation.workload.manifest
     after = jsonpatch.apply_patch(before, explanation.patch)
     for line in difflib.ndiff(list(_placement_of(before)), list(_placement_of(after))):

@@ -13,7 +13,7 @@ from webhook.engine.quantity import CPU, MEMORY
 
 _Uses = dict[str, TierUse | MachineUse]
 
-# Each shows on white and on near black. Red and grey are kept for the pods that have no tier.
+# Each colour shows on white and on near black. Red and grey are kept for the pods that have no tier.
 _PALETTE = ("#3b82d0", "#e69f00", "#009e73", "#9b59b6", "#56b4e9", "#a9714b", "#cc79a7", "#8a991c", "#6b74e0")
 _RED, _GREY = "#e04848", "#a0aab8"
 _SHARES = ((CPU, "CPU", "#4f7cac"), (MEMORY, "Memory", "#9fb3c8"), (GPUS, "GPUs", "#5fb8b0"))
@@ -40,14 +40,14 @@ def colours_of(estimate: Estimate) -> dict[str, str]:
 
 
 def bar_charts(report: Report) -> list[Chart]:
-    """Only those that have something to show."""
+    """Returns the charts that have something to show."""
     estimate = report.estimate
     found = [*_cost(_uses(estimate), colours_of(estimate)), *_utilisation(_uses(estimate))]
     return found + list(_before_and_after(report.comparison.before, estimate) if report.comparison else ())
 
 
 def _uses(estimate: Estimate) -> _Uses:
-    """Those of the most pods first, since a chart has room for only so many."""
+    """Returns the tiers and machine types in use, most pods first, since a chart shows only the first few."""
     uses: _Uses = {**estimate.machines, **{name: use for name, use in estimate.tiers.items() if use.requests.pods}}
     return dict(sorted(uses.items(), key=lambda item: -item[1].requests.pods))
 

@@ -37,14 +37,14 @@ class _Autoscaler(Struct):
 
 
 class Collector:
-    """A workload's manifest says what is to be, so it replaces the running pods, which replace a dumped controller."""
+    """A workload's manifest overrides its running pods, and those override a controller read back from a cluster."""
 
     def __init__(self, default_namespace: str) -> None:
         self.default_namespace = default_namespace
         self.cluster = Objects(default_namespace=default_namespace)
         self.notes: list[str] = []
         self.groups: list[Group] = []
-        """Those that are taken as they come, having no name by which they could be given twice."""
+        """The groups without a name. They all count, since a repeated one cannot be recognised."""
         self._workloads = Workloads(default_namespace)
         self._templates: dict[tuple[str, bytes], Template] = {}
         self._pods: dict[tuple[str, str], Group] = {}
@@ -148,7 +148,7 @@ class Collector:
                 yield group._replace(template=own, pods=count)
 
     def _top(self, name: WorkloadName) -> WorkloadName:
-        """Its last owner, as far as the dump has them."""
+        """Returns the workload's topmost owner among the objects that were read back from a cluster."""
         for _ in range(_MOST_OWNERS):
             name = self._dumped[name][1] if name in self._dumped else name
         return name
@@ -159,7 +159,7 @@ class Collector:
             yield from (group._replace(pods=max(group.pods, least)) for group in groups)
 
     def _without_pods(self, running: list[Group], parents: set[tuple[str, str]]) -> Iterator[Group]:
-        """The dumped controllers for which nothing else speaks."""
+        """Yields the controllers that were read back from a cluster, and have neither running pods nor a manifest."""
         known = {*self._manifests, *(group.workload for group in running)} if self._dumped else set()
         spoken_for = known | set(map(self._top, known))
         for name, (groups, owner) in self._dumped.items():
@@ -184,7 +184,7 @@ class Collector:
 
 
 def _merged(groups: Iterable[Group], replaced: dict[WorkloadName, list[Location]]) -> list[Group]:
-    """One for the pods of a workload that are alike. A manifest's get the locations of the pods that it replaces."""
+    """Merges a workload's equal pods into one group. A manifest's groups get the locations of the pods it replaces."""
     merged: dict[tuple[WorkloadName, Template], Group] = {}
     locations: dict[tuple[WorkloadName, Template], list[Location]] = {}
     for group in groups:

@@ -22,7 +22,7 @@ class Move(NamedTuple):
 
     @property
     def ends(self) -> tuple[str, str]:
-        """With the selectors, where nothing else tells them apart."""
+        """The names of the origin and the target, with their selectors if the names are the same."""
         origin, target = self.origin, self.target
         return (
             (origin.with_selector, target.with_selector) if str(origin) == str(target) else (str(origin), str(target))
@@ -30,7 +30,7 @@ class Move(NamedTuple):
 
 
 class Change(NamedTuple):
-    """Over the pods for which both policies give a figure. Otherwise, to lose pods would look like a saving."""
+    """It covers only pods for which both policies give a figure, or losing pods would look like a saving."""
 
     before: float
     after: float
@@ -119,7 +119,7 @@ class _Side:
         return [(self._estimate.forecasts[template], self._counts[template]) for template in templates]
 
     def _tiers(self, load: Load) -> Iterator[tuple[int, float]]:
-        """Nodes and price. Only a tier that has lost pods is packed again, and only once for the same pods."""
+        """Yields each tier's node count and price. A tier is packed again only if some of its pods are left out."""
         for name, (tier, own) in by_tier(load).items():
             whole = self._estimate.tiers[name]
             if whole.nodes is None:

@@ -9,7 +9,7 @@ from webhook.engine.quantity import CPU, MEMORY
 from webhook.fleet.owners import WorkloadName
 
 MOST_DOTS = 3000
-_GRAINS = (32, 24, 16, 12, 8, 6, 4, 3, 2, 1, 0.5)  # Cells to a doubling of either request.
+_GRAINS = (32, 24, 16, 12, 8, 6, 4, 3, 2, 1, 0.5)  # Grid cells for each doubling of a request, finest first.
 
 
 @dataclass(slots=True)

@@ -34,7 +34,7 @@ class Estimate:
     """Every declared tier, and the computed ones that some pod needs."""
     machines: dict[str, MachineUse]
     unsteered: dict[Reason, Requests]
-    """The pods that get neither a tier nor a machine type, and are none the worse for it."""
+    """The pods that get neither a tier nor a machine type, without being unplaceable."""
     unplaceable: list[Trouble]
     warnings: list[Trouble]
     pods: int
@@ -48,7 +48,7 @@ class Estimate:
 
     @property
     def left_alone(self) -> list[Trouble]:
-        """By reason."""
+        """The workloads whose tier would have stranded them, sorted by reason."""
         return sorted((each for each in self.warnings if each.reason.leaves_alone), key=lambda each: each.reason)
 
     @property
@@ -66,7 +66,7 @@ class Estimate:
 
 
 def estimate(inventory: Inventory, policy: Policy, progress: Progress = SILENT, explained: bool = False) -> Estimate:
-    """What enforcing the policy would do, whatever its mode."""
+    """Estimates what enforcing the policy would do, whatever its mode."""
     counts, enforcing, within = inventory.counts, policy.enforcing(), cache(inventory.snapshot.within)
     forecasts, running = {}, {group.template for group in inventory.groups if group.locations}
     for template in progress.track(counts, "Deciding", len(counts)):
@@ -95,7 +95,7 @@ def estimate(inventory: Inventory, policy: Policy, progress: Progress = SILENT, 
 
 
 def troubles(inventory: Inventory, forecasts: dict[Template, Forecast]) -> list[Trouble]:
-    """These forecasts by workload, those of the most pods first."""
+    """Groups the forecasts by workload, reason and message, with the most pods first."""
     pods: Counter[tuple[WorkloadName, Reason, str]] = Counter()
     for group in inventory.groups if forecasts else ():
         if forecast := forecasts.get(group.template):

@@ -18,7 +18,7 @@ from webhook.engine.tiers.tier import Tier
 from webhook.fleet.location import brief, spelled
 from webhook.fleet.verdict import Target
 
-# In brackets, which no tier's name can have.
+# These names are in brackets, which no tier's name can have.
 UNPLACEABLE = "(unplaceable)"
 NOT_STEERED = "(not steered)"
 
@@ -28,7 +28,7 @@ class Destination(NamedTuple):
     machine_type: str | None
     unplaced: bool
     selector: str
-    """That of the tier, which is a move too when it changes."""
+    """The tier's selector. If it differs between two policies, that counts as a move too."""
 
     def __str__(self) -> str:
         if self.unplaced:
@@ -45,14 +45,14 @@ class Forecast(Struct, frozen=True, gc=False):
     outcome: Outcome
     reason: Reason
     message: str
-    """Why it is unplaceable, or else its warnings, if any."""
+    """Why the pod is unplaceable, or else its warnings, if any."""
     why: str
-    """Empty unless it was asked for, since it differs for each size of pod."""
+    """The decision's message. It is kept only if a report shows it, since it takes memory for each size of pod."""
     tier: Tier | None = None
     machine: MachineType | None = None
     vm_size: VmSize | None = None
     target: Target | None = None
-    """Kept only for pods that run, to judge them by."""
+    """What running pods are judged against. It is None if no pod of this template runs."""
 
     @property
     def unplaced(self) -> bool:

@@ -21,7 +21,7 @@ class Template(Struct, frozen=True, eq=False, gc=False):
     namespace: str
     pod: Pod
     slot: int | None = None
-    """Under a split, that of one of these pods. The others have the same part."""
+    """Under a split, the slot of one of these pods. The slots of the others lead to the same part."""
 
 
 class Group(NamedTuple):
@@ -31,7 +31,7 @@ class Group(NamedTuple):
     template: Template
     pods: int
     locations: Sequence[Location] = ()
-    """Where they run now. Groups share one list where any of their pods could take the place of any that runs."""
+    """Where the pods run now. The groups of one manifest share the list of the running pods that it replaces."""
     exists: bool = False
     """True if these are the running pods themselves, and False if they come from a manifest or a table."""
 
@@ -43,7 +43,7 @@ class Inventory:
     notes: list[str] = field(default_factory=list)
     nodes: Mapping[str, Node] = field(default_factory=dict)
     passed_over: Mapping[str, int] = field(default_factory=dict)
-    """By kind, the objects that may make pods which are not here."""
+    """Counts, by kind, the objects that may make pods but have no template that could be read."""
 
     @cached_property
     def counts(self) -> Counter[Template]:

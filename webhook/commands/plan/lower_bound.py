@@ -26,12 +26,12 @@ _Batch = tuple[tuple[int, ...], _Vector]
 
 _MOST_BATCHES = 200
 _ROUNDS = 600
-_MOST_WORK = 1_500_000  # Charges worked out in the search, so that hundreds of tiers cost tightness and not time.
+_MOST_WORK = 1_500_000  # A limit on the search, so that hundreds of tiers loosen the bound and take no longer.
 _STEP = 6.0
 
 
 def lower_bound(load: Load, policy: Policy, progress: Progress = SILENT) -> float:
-    """For the pods whose cost is known, so that it compares with the estimate."""
+    """The bound covers only the pods whose cost is known, as the estimate does."""
     types = policy.machines.catalog.types.values() if policy.machines else ()
     overhead = policy.machines.overhead if policy.machines else VmSize()
     machines = sum(
@@ -86,7 +86,7 @@ def _node_bound(load: Load, tiers: list[Tier], progress: Progress) -> float:
 
 
 def _merged(batches: list[_Batch]) -> list[_Batch]:
-    """Few enough to search on. Pods of nearly one shape are charged nearly alike, whatever their size."""
+    """Merges batches of similar shape until the search is quick. Such pods are charged alike, whatever their size."""
     totals = [sum(column) or 1 for column in zip(*(amounts for _, amounts in batches), strict=True)]
     for grain in (4, 2, 1, 0.5, 0):
         if len(batches) <= _MOST_BATCHES:
@@ -102,7 +102,7 @@ def _merged(batches: list[_Batch]) -> list[_Batch]:
 
 
 def _search(batches: list[_Batch], rates: Sequence[_Vector]) -> Mapping[int, _Vector]:
-    """Each tier's charge for a unit of each resource. Every round shifts its price towards what it is short of."""
+    """Returns each tier's charge for a unit of each resource. Each round shifts its price to the scarcer ones."""
     splits = {at: _normalised([float(rate > 0) for rate in row]) for at, row in enumerate(rates)}
     work = sum(len(choice) for choice, _ in batches)
     best_total = -1.0

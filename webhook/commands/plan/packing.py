@@ -55,7 +55,7 @@ def pack(sizes: Mapping[Size, int], room: Size, slots: int) -> Iterator[FilledNo
 
 
 class _Shelf:
-    """The sizes whose largest share is of the same resource, in order, under a tree of each resource's minimum.
+    """The pod sizes that are dominated by one resource, largest first, under a tree of each resource's minimum.
 
     Being sorted by that resource is what lets the minima of a subtree tell whether anything in it fits.
     """
@@ -99,7 +99,7 @@ class _Shelf:
 def _fill(
     shelves: list[_Shelf], order: list[Size], waiting: list[int], free: Size, slots: int
 ) -> list[tuple[_Shelf, int, int]]:
-    """What one empty node takes: shelf, position and number of pods."""
+    """Fills one empty node. Returns the shelf, the position and the number of pods for each size that it takes."""
     taken = []
     starts = dict.fromkeys(shelves, 0)  # Room only shrinks, so what was passed over once never fits later.
     while slots:

@@ -54,7 +54,7 @@ def as_page(report: Report, subject: str) -> bytes:
 
 
 def _packed(chunks: Iterable[bytes]) -> str:
-    """So that a page with all 150,000 workloads of a cluster can still be sent by mail."""
+    """Compresses data for the page, so that one with 150,000 workloads can still be sent by mail."""
     packer = zlib.compressobj(level=2)
     return base64.b64encode(b"".join([*map(packer.compress, chunks), packer.flush()])).decode()
 

@@ -18,7 +18,7 @@ from webhook.policy.values import parse_amount
 
 _GPU = "nvidia.com/gpu"
 _STORAGE = "ephemeral-storage"
-_ABSENT = ("", "<none>")  # kubectl's custom columns print the second.
+_ABSENT = ("", "<none>")  # kubectl's custom columns print <none> for a missing value.
 _CPU_UNITS = {"cores": "", "core": "", "milli": "m", "millis": "m", "millicores": "m", "m": "m"}
 _BYTE_UNITS = {"MiB": "Mi", "GiB": "Gi", "KiB": "Ki", "TiB": "Ti", "bytes": "", "Mi": "Mi", "Gi": "Gi", "Ki": "Ki"}
 _SUFFIXES = {unit.lower(): suffix for unit, suffix in (_CPU_UNITS | _BYTE_UNITS).items() if len(unit) > 2}
@@ -61,7 +61,7 @@ class PodTable:
         self._table = CsvTable(source, (*_COLUMNS, *map(Column, qualified)))
         resources = [c.name for c in _RESOURCES if c.name in self._table.positions] + accelerators
         self._quantities: dict[str, dict[str, Quantity]] = {name: dict.fromkeys(_ABSENT, 0) for name in resources}
-        """What each cell's text has turned out to mean."""
+        """For each resource, a cache from a cell's text to its quantity."""
         self._blank: list[int] = []
         self._remarks: list[int] = []
         self._named_total: int | None = None
@@ -88,7 +88,7 @@ class PodTable:
             yield Group(WorkloadName(kind, template.namespace, name), template, self._replicas(row))
 
     def notes(self) -> Iterator[str]:
-        """Once the rows have been read."""
+        """Yields what was assumed or skipped. Call it after the rows have been read."""
         yield from self._table.notes()
         if self._named_total:
             yield f"{self._name}:{self._named_total}: this row is counted as pods; if it is the totals, label it Total."

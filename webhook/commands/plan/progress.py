@@ -8,7 +8,7 @@ from rich import progress
 from rich.console import Console
 
 _Item = TypeVar("_Item")
-_EVERY = 1000  # Items. For fewer, a bar would be only a flicker.
+_EVERY = 1000  # The bar is updated after this many items. For fewer, it would be only a flicker.
 
 
 class Progress:

@@ -41,7 +41,7 @@ class Report:
 
     @property
     def failures(self) -> list[Trouble]:
-        """What a CI job should stop for."""
+        """The unplaceable pods that make the command exit with 1."""
         return self.comparison.newly_unplaceable if self.comparison else self.estimate.unplaceable
 
     def notes(self) -> list[str]:

@@ -12,7 +12,7 @@ from webhook.fleet.verdict import State, state_of
 
 
 class Line(NamedTuple):
-    """Pods of one workload that are alike in all that a reader is told."""
+    """The pods of one workload that share a row in the report."""
 
     workload: WorkloadName
     template: Template
@@ -23,12 +23,12 @@ class Line(NamedTuple):
 
     @property
     def moves(self) -> bool:
-        """Whether they would leave their pool when they are next created. That takes a pool that is known."""
+        """Whether they would leave their pool when they are next created. It is false if the pool is unknown."""
         return bool(self.state and self.state.is_misplaced) and self.pool not in (NO_NODE, UNKNOWN_POOL)
 
 
 def running_lines(inventory: Inventory, estimate: Estimate) -> list[Line]:
-    """For the groups that have pods in the cluster. Those that would move come first, the most pods first."""
+    """Returns the lines for workloads that have running pods: those that would move first, then by size."""
     sharing: dict[int, list[Group]] = {}
     for group in inventory.groups:
         if group.locations:

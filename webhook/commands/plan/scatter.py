@@ -11,7 +11,7 @@ from webhook.engine.quantity import CPU, MEMORY, MIB, format_amount
 
 _Json = dict[str, Any]
 _GRID = "rgba(128, 140, 155, 0.25)"
-_CLEAR = "rgba(0, 0, 0, 0)"  # So that the page's own colours show, light or dark.
+_CLEAR = "rgba(0, 0, 0, 0)"  # The page's own background shows through, light or dark.
 
 
 def _plain(text: object) -> str:
@@ -42,7 +42,7 @@ def scatter(dots: list[Dot], colours: dict[str, str]) -> _Json:
         "height": 440,
         "margin": {"l": 10, "r": 24, "t": 10, "b": 10},
         "font": {"family": "system-ui, sans-serif", "size": 12},
-        "showlegend": False,  # The page has its own, in which long names wrap.
+        "showlegend": False,  # The page has its own legend, in which long names wrap.
         "hovermode": "closest",
         "paper_bgcolor": _CLEAR,
         "plot_bgcolor": _CLEAR,
@@ -57,7 +57,7 @@ def _describe(dot: Dot) -> str:
 
 
 def _log_axis(resource: str, title: str, amounts: list[int], unit: int) -> tuple[_Json, float]:
-    """The axis, and where on it to put no request at all, for which a logarithm has no place."""
+    """Returns the axis, and the position that stands for a request of zero, which has no logarithm."""
     positive = [amount for amount in amounts if amount] or [unit]
     low, high = floor(log2(min(positive) / unit)), ceil(log2(max(positive) / unit))
     ticks = [unit * 2.0**power for power in range(low, high + 1, 1 + (high - low) // 12)]

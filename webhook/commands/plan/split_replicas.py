@@ -58,7 +58,7 @@ def _by_own_slot(
 
 
 def _by_part(group: Group, divisions: Sequence[Division], start: int) -> Iterator[Group]:
-    """Past the most slots that a cluster can have, the replicas are shared out as those before them were."""
+    """Divides a manifest's replicas by part. Any beyond MOST_SLOTS are shared out in the same proportions."""
     slots: dict[tuple[int, ...], list[int]] = {}
     looked_at = min(group.pods, MOST_SLOTS)
     for slot in range(start, start + looked_at):

@@ -36,7 +36,7 @@ class Table:
     """A character for each column: < for names, > for figures, and ~ for sentences, which may wrap."""
     rows: list[list[str]]
     more: int = 0
-    """The rows that were left out."""
+    """The number of rows that were left out."""
     alarming: bool = False
     flags: str = "-o json"
 
@@ -46,7 +46,7 @@ class Table:
 
 
 def tables(report: Report, limit: int | None, every_workload: bool = False) -> list[Table]:
-    """`limit` is on the tables that list workloads."""
+    """`limit` is the most rows in a table that lists workloads."""
     estimate, comparison = report.estimate, report.comparison
     found = [_tiers(estimate), _machines(estimate), _unsteered(estimate), _teams(report)]
     found.append(_workloads(report) if every_workload else _running(report, limit))
@@ -203,7 +203,7 @@ def _left_alone(estimate: Estimate, limit: int | None) -> Table:
 
 
 def _figures_by_name(estimate: Estimate) -> dict[tuple[bool, str], tuple[str, str, str]]:
-    """Keyed so that tiers sort before machine types, and may share a name with one."""
+    """The key's flag marks a machine type, so that those sort after the tiers and may share a name with one."""
     figures = {
         (False, name): (whole(use.requests.pods), whole(use.nodes), money(use.hourly_cost))
         for name, use in estimate.tiers.items()
@@ -232,7 +232,7 @@ def _listing(
 
 
 def _tidied(found: Iterable[Table]) -> list[Table]:
-    """Without the tables and columns that say nothing, and with users' text made safe to print."""
+    """Drops empty tables and columns, and makes users' text safe to print."""
     tidy = []
     for table in found:
         if kept := [at for at in range(len(table.headers)) if any(row[at] != _NONE for row in table.rows)]:

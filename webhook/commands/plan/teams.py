@@ -18,7 +18,7 @@ from webhook.engine.tiers.tier import Tier
 @dataclass(frozen=True)
 class GroupBy:
     label: str = ""
-    """Empty for the namespace."""
+    """The label's key. It is empty to group by namespace."""
 
     @classmethod
     def parse(cls, text: str) -> "GroupBy":
@@ -38,14 +38,14 @@ class GroupBy:
 
 class Team(NamedTuple):
     name: str | None
-    """None for the pods without the label."""
+    """The name is None for the pods without the label."""
     requests: Requests
     uncosted: int
     hourly_cost: float | None
 
 
 def teams_of(inventory: Inventory, estimate: Estimate, by: GroupBy) -> list[Team]:
-    """The dearest first. A tier's cost, idle room included, is shared by what each pod takes of a node."""
+    """Returns the teams, dearest first. A tier's cost, idle room included, is shared by what pods take of a node."""
     loads: defaultdict[str | None, list[tuple[Forecast, int]]] = defaultdict(list)
     shares: defaultdict[str, defaultdict[str | None, float]] = defaultdict(lambda: defaultdict(float))
     costs: defaultdict[str | None, float] = defaultdict(float)
@@ -67,13 +67,13 @@ def teams_of(inventory: Inventory, estimate: Estimate, by: GroupBy) -> list[Team
 
 
 def _share_of_node(forecast: Forecast, tier: Tier) -> float:
-    """The largest over the resources. A pod that requests nothing still takes one of the node's places."""
+    """Returns the pod's largest share of any of a node's resources, one of which is its limit on pods."""
     shares = [amount / tier.room[name] for name, amount in forecast.demand.size.items() if tier.room.get(name)]
     return max([1 / (pod_limit(tier) or 1), *shares])
 
 
 def adding_up(amounts: Sequence[float | None], total: float | None, decimals: int) -> list[float | None]:
-    """Rounded so that they add up to the rounded total: those that lose most by rounding down are rounded up."""
+    """Rounds the amounts so that they add up to the rounded total, by the largest remainder method."""
     unit = 10**decimals
     units = {at: floor(amount * unit) for at, amount in enumerate(amounts) if amount is not None}
     missing = round(round(total or 0, decimals) * unit) - sum(units.values())

@@ -16,7 +16,7 @@ _UNBOUNDED = 10_000
 
 
 def as_text(report: Report, limit: int | None, every_workload: bool, console: Console) -> str:
-    """Built as Text, never as markup, so that brackets in a user's name stay brackets."""
+    """The report is built as Text, never as markup, so that brackets in a user's name stay brackets."""
     width = console.width if console.is_terminal else _UNBOUNDED
     console.width = _UNBOUNDED  # A row of figures had better run over the edge than lose digits.
     wrapper = textwrap.TextWrapper(width, initial_indent="- ", subsequent_indent="  ", break_on_hyphens=False)
@@ -28,7 +28,7 @@ def as_text(report: Report, limit: int | None, every_workload: bool, console: Co
         console.print(Text("Notes", "bold"))
         for note in report.notes():
             console.print(Text(wrapper.fill(printable(note)), "dim"))
-        # Last, since the end of the output is what stays on the screen.
+        # The summary comes last, since the end of the output is what stays on the screen.
         console.print(Text("\nSummary", "bold"))
         console.print(_summary(report), width=width)
         console.print(Text(f"\n{conclusion(report)}.", "bold red" if report.failures else "bold green"))

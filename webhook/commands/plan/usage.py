@@ -12,7 +12,7 @@ from webhook.engine.tiers.machine_types import MachineType, VmSize
 from webhook.engine.tiers.tier import Tier
 
 GPUS = "gpus"
-"""Stands for all accelerators together, in totals."""
+"""In totals, this name stands for all accelerators together."""
 HOURS_A_MONTH = 730
 KUBELET_MAX_PODS = 110
 
@@ -45,9 +45,9 @@ class TierUse:
     tier: Tier
     requests: Requests
     nodes: int | None
-    """None when the tier does not say how large its nodes are."""
+    """The count is None if the tier does not say how large its nodes are."""
     utilisation: dict[str, float]
-    """For those of CPU, MEMORY, GPUS and PODS of which its nodes' amount is known."""
+    """The requested share of CPU, MEMORY, GPUS and PODS, for each that the tier's nodes are known to have."""
 
     @property
     def hourly_cost(self) -> float | None:
@@ -84,7 +84,7 @@ def pod_limit(tier: Tier) -> int:
 
 
 def tier_use(tier: Tier, load: Load, accelerators: Iterable[str] = (), progress: Progress = SILENT) -> TierUse:
-    """`accelerators` are those of the tier's resources that count as such."""
+    """`accelerators` names the tier's resources that are added up as GPUS."""
     requests = Requests.of(load)
     if not tier.room:
         return TierUse(tier, requests, None, {})

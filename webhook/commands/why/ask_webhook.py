@@ -24,7 +24,7 @@ def ask_webhook(api: Api, workload: Workload) -> Target:
 
 
 def _as_new(workload: Workload) -> Object:
-    """The manifest without what poolfit, the scheduler and the API server did to it."""
+    """Returns the manifest without what poolfit, the scheduler and the API server did to it."""
     given = workload.given
     patch = patch_for(given, Decision(Outcome.SKIPPED, Reason.NO_TIER, "", undone=Location.of(given).added))
     manifest = jsonpatch.apply_patch(workload.manifest, msgspec.to_builtins(patch))

@@ -1,4 +1,4 @@
-"""Puts together what can be seen of some pods."""
+"""Gathers what `why` reports on some pods, as far as the user's rights allow."""
 
 from dataclasses import dataclass, field
 
@@ -27,11 +27,11 @@ _MOST_DRY_RUNS = 20
 
 @dataclass(frozen=True)
 class Account:
-    """Of one pod, or of the template of a workload that has none."""
+    """What is known of one pod, or of the template of a workload that has no pods."""
 
     target: Target | None
     source: str
-    """Who told the target: `policy` or `webhook`."""
+    """Where the target came from: `policy` or `webhook`."""
     state: State | None = None
     name: str | None = None
     phase: str | None = None

@@ -61,7 +61,7 @@ _BY_THE_SCHEDULER = (
 
 class Obstacle(NamedTuple):
     code: str
-    """Stable, for scripts. docs/why.md lists them."""
+    """Scripts rely on these codes. docs/why.md lists them."""
     cause: str
     remedy: str
 
@@ -69,7 +69,7 @@ class Obstacle(NamedTuple):
 def obstacle_of(
     pod: Pod, submitted: Pod, record: Record | None, complaint: str | None, nodes: Mapping[str, Node] | None
 ) -> Obstacle:
-    """For a pod without a node. `nodes` is None if they could not be seen."""
+    """Tells why a pod has no node. `nodes` is None if the user may not list them."""
     if pod.spec.scheduling_gates:
         return Obstacle("gated", "it has scheduling gates", "whatever added them, such as a queue, must remove them")
     tier = record.tier if record and record.added and record.added.narrows else None
@@ -91,7 +91,7 @@ def obstacle_of(
 
 
 def _among_nodes(pod: Pod, submitted: Pod, tier: str | None, nodes: Mapping[str, Node]) -> Obstacle | None:
-    """What the scheduler's counts cannot tell: whose label or which taint it is, and whether any node could do."""
+    """Finds what the scheduler's message omits: the label or taint at fault, or that no node is large enough."""
     # The user may not see other namespaces' pods, so the nodes are taken as empty, and the scheduler tells the rest.
     fit, own = Fit(Occupancy(nodes), pod), of_pod(submitted.spec)
     matching = [node for node in nodes.values() if fit.misfit(node) is not Misfit.LABELS]

@@ -1,4 +1,4 @@
-"""An inquiry, for a person and for a program."""
+"""Writes the answer of `why`, as text and as JSON."""
 
 import re
 from collections.abc import Iterator
@@ -17,7 +17,7 @@ from webhook.fleet.verdict import State
 
 
 def as_text(inquiry: Inquiry) -> Iterator[Text]:
-    """Pods of which the same is to be said are told together, those that wait first."""
+    """Pods that would get the same lines share one entry. Pods that wait come first."""
     subject = inquiry.subject
     alike: dict[tuple[tuple[str, str], ...], list[Account]] = {}
     for account in sorted(inquiry.accounts, key=lambda account: not account.obstacle):
@@ -66,7 +66,7 @@ def _destination(told: Record) -> str:
 
 
 def _record(record: Record) -> Iterator[tuple[str, str]]:
-    message = re.sub(r"the pod has slot \d+, so ", "", record.message)  # So that a split's pods are told together.
+    message = re.sub(r"the pod has slot \d+, so ", "", record.message)  # A split's pods then share an entry.
     yield "decided", f"{_destination(record)}{_mode(record)}: {message or record.reason}"
     if record.added and (added := describe(record.added)):
         yield "added", added
