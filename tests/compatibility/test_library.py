@@ -1,4 +1,4 @@
-"""The entry points of docs/library.md stay where they are, and work as they were called in the release."""
+"""The entry points of docs/library.md stay where they are, and work as they were called in the releases."""
 
 import json
 import sys
@@ -6,7 +6,7 @@ import sys
 import msgspec
 import pytest
 
-from tests.compatibility.interface import POLICIES, parameters_of, policy_named, released
+from tests.compatibility.interface import RELEASES, each, each_release, parameters_of
 from tests.support.manual import blocks, shell
 from tests.support.pods import Admitted, pod, review
 from webhook.admission.handle import admit, answer
@@ -20,24 +20,25 @@ from webhook.engine.size import pod_size
 from webhook.policy.faults import PolicyError
 from webhook.policy.load import load_policy, parse_policy
 
-INTERFACE = released("interface.json")
+FIRST = RELEASES[0]
 POD = pod("1", "2Gi", tier="small")
 BODY = json.dumps(review(POD)).encode()
 
 
 def decided(manifest):
-    return decide(msgspec.convert(manifest, Pod), Namespace("default"), policy_named("default"))
+    return decide(msgspec.convert(manifest, Pod), Namespace("default"), FIRST.policy("default"))
 
 
-@pytest.mark.parametrize("path", INTERFACE["library"])
-def test_an_entry_point_takes_the_same_arguments_and_any_further_one_is_optional(path):
-    before, now = list(INTERFACE["library"][path].items()), list(parameters_of(path).items())
+@each("path", lambda release: release.offered("library"))
+def test_an_entry_point_takes_the_same_arguments_and_any_further_one_is_optional(release, path):
+    before, now = list(release.offered("library")[path].items()), list(parameters_of(path).items())
     assert [name for name, _ in now[: len(before)]] == [name for name, _ in before]
     assert {name for name, required in now if required} <= {name for name, required in before if required}
 
 
-def test_a_policy_loads_from_a_path_from_bytes_or_from_the_package():
-    path, digest = POLICIES / "default.yaml", INTERFACE["hashes"]["default"]
+@each_release
+def test_a_policy_loads_from_a_path_from_bytes_or_from_the_package(release):
+    path, digest = release.policies / "default.yaml", release.offered("hashes")["default"]
     assert load_policy(str(path)).policy.digest == parse_policy(path.read_bytes(), "mine").policy.digest == digest
     assert "small" in load_policy(None).policy.tiers
 
@@ -50,7 +51,7 @@ def test_bad_input_raises_the_same_errors():
 
 
 def test_admit_answer_and_decide_with_patch_for_agree():
-    policy, parsed, namespace = policy_named("default"), parse_review(BODY), Namespace("default", {}, {})
+    policy, parsed, namespace = FIRST.policy("default"), parse_review(BODY), Namespace("default", {}, {})
     answered, decision = answer(parsed, namespace, policy), decide(parsed.pod, namespace, policy)
     assert (answered.body, answered.error) == (admit(BODY, policy), None)
     assert (type(parsed.pod), type(decision), answered.decision.tier.name) == (Pod, Decision, "large")
@@ -78,13 +79,14 @@ def test_a_decision_keeps_its_fields():
     peer = decided(pod(runtimeClassName="kata-remote"))
     assert peer.machine_type == peer.added.machine_type == "m6a.large"
 
-    assert decided(released("records.jsonl")[0]["grown"]).undone.node_selector == {"tenant-tier": "small"}
+    assert decided(FIRST.read("records.jsonl")[0]["grown"]).undone.node_selector == {"tenant-tier": "small"}
 
 
-def test_every_outcome_and_reason_code_remains():
+@each_release
+def test_every_outcome_and_reason_code_remains(release):
     decision = decided(POD)
-    assert set(INTERFACE["outcomes"]) <= set(type(decision.outcome))
-    assert set(INTERFACE["reasons"]) <= set(type(decision.reason))
+    assert set(release.offered("outcomes")) <= set(type(decision.outcome))
+    assert set(release.offered("reasons")) <= set(type(decision.reason))
 
 
 def test_the_manuals_example_prints_what_the_page_shows():

@@ -1,48 +1,57 @@
-"""What the release left in users' repositories and clusters still means the same."""
+"""What a release left in users' repositories and clusters still means the same."""
 
 import base64
+import json
 import ssl
 
-import pytest
-
-from tests.compatibility.interface import POLICIES, decision_on, policy_named, released
+from tests.compatibility.interface import RELEASES, decision_on, each
 from tests.support.commands import run
 from tests.support.control_plane import ControlPlane
 from tests.support.install import NAMES, Install
 from tests.support.pods import admit, record_of
 
-HASHES = released("interface.json")["hashes"]
-PODS = released("pods.json")
-RECORDS = pytest.mark.parametrize("case", released("records.jsonl"), ids=lambda case: case["name"])
+each_policy = each("name", lambda release: release.offered("hashes"))
+each_record = each("case", lambda release: release.read("records.jsonl"))
 
 
-@pytest.mark.parametrize("name", HASHES)
-def test_a_policy_is_still_valid_and_has_the_same_hash(name):
-    assert run("validate", POLICIES / f"{name}.yaml").exit_code == 0
-    assert policy_named(name).digest == HASHES[name]
+@each_policy
+def test_a_policy_is_still_valid_and_has_the_same_hash(release, name):
+    assert run("validate", release.policies / f"{name}.yaml").exit_code == 0
+    assert release.policy(name).digest == release.offered("hashes")[name]
 
 
-@pytest.mark.parametrize("name", HASHES)
-def test_a_policy_gives_the_same_decisions_without_a_cluster(name):
-    policy = policy_named(name)
-    before = {line["pod"]: line["decision"] for line in released("decisions.jsonl") if line["policy"] == name}
-    assert {pod: decision_on(case["pod"], case["namespace"], policy) for pod, case in PODS.items()} == before
+@each_policy
+def test_a_policy_gives_the_same_decisions_without_a_cluster(release, name):
+    policy, pods = release.policy(name), release.read("pods.json")
+    before = {line["pod"]: line["decision"] for line in release.read("decisions.jsonl") if line["policy"] == name}
+    assert {pod: decision_on(case["pod"], case["namespace"], policy) for pod, case in pods.items()} == before
 
 
-@RECORDS
-def test_a_second_pass_over_an_unchanged_pod_changes_at_most_the_records_message(case):
-    again = admit(case["patched"], policy_named(case["policy"]))
+@each("name", lambda release: release.offered("tests"))
+def test_a_file_of_tests_still_passes(release, name):
+    result = run("test", release.policies / "tests" / f"{name}.yaml", "-o", "json")
+    assert (result.exit_code, json.loads(result.stdout)["passed"]) == (0, release.offered("tests")[name])
+
+
+@each_record
+def test_a_second_pass_over_an_unchanged_pod_changes_at_most_the_records_message(release, case):
+    again = admit(case["patched"], release.policy(case["policy"]))
     assert again.pod["spec"] == case["patched"]["spec"]
     assert again.record | {"message": ""} == record_of(case["patched"]) | {"message": ""}
 
 
-@RECORDS
-def test_a_second_pass_over_a_pod_that_grew_takes_back_what_the_record_names(case):
-    assert decision_on(case["grown"], {"name": "default"}, policy_named(case["policy"])) == case["decision"]
+@each_record
+def test_a_second_pass_over_a_pod_that_grew_takes_back_what_the_record_names(release, case):
+    assert decision_on(case["grown"], {"name": "default"}, release.policy(case["policy"])) == case["decision"]
+
+
+@each("case", lambda release: release.lines("opened.jsonl"))
+def test_a_copy_of_a_pod_loses_what_the_controller_added(release, case):
+    assert decision_on(case["pod"], {"name": "default"}, release.policy(case["policy"])) == case["decision"]
 
 
 def test_the_certificate_secret_is_adopted_unchanged(tmp_path):
-    data = released("secret.json")["data"]
+    data = RELEASES[0].read("secret.json")["data"]
     with ControlPlane(tmp_path, controllers="", scheduler=False) as cluster, Install(cluster) as install:
         stored = cluster.patch(NAMES.secret_path, {"data": data})
         [replica] = install.start()
