@@ -1,1 +1,1 @@
-"""YAML -> validated engine values, with errors that point at file, line and key. Start at load.py."""
+"""Turns YAML into validated engine values. Errors name the file, line and key. Start at load.py."""

@@ -1,4 +1,4 @@
-"""`warm` and `cloud`, which only `poolfit render` reads: checked with the rest, and compiled into nothing."""
+"""Checks `warm` and `cloud`. Only `poolfit render` reads them, so they are not compiled for the engine."""
 
 from webhook.engine.basics.wording import listed, quoted, suggestion
 from webhook.engine.quantity import CPU, MEMORY, PODS, format_amount

@@ -12,17 +12,17 @@ class GkePoolSection(Section):
     """A GKE node pool. Its labels and taints come from the tier."""
 
     name: GceName | None = None
-    """Absent: the pool that the tier selects, else the tier's name."""
+    """The pool's name. The default is the pool that the tier selects, or else the tier's name."""
     machine_type: GceName
     min_nodes: NodeCount = 0
     max_nodes: Annotated[NodeCount, Field(ge=1)]
-    """Over all zones together."""
+    """The most nodes that the pool may have, in all zones together."""
     disk_type: GceName = "pd-balanced"
     disk_size_gb: Annotated[int, Field(ge=10, le=65536)] = 30
     image_streaming: bool = True
     spot: bool = False
     gpu_type: GceName | None = None
-    """Such as nvidia-l4. The number is the tier's allocatable nvidia.com/gpu."""
+    """The kind of GPU, such as nvidia-l4. The number of GPUs is the tier's allocatable nvidia.com/gpu."""
 
     @model_validator(mode="after")
     def _bounds_in_order(self) -> Self:
@@ -42,7 +42,7 @@ class GkeSystemPoolSection(GkePoolSection):
 class GkeSection(Section):
     system_pool: GkeSystemPoolSection | None = None
     pools: dict[Name, GkePoolSection] = {}
-    """By the name of the tier."""
+    """The settings of each tier's pool, by the name of the tier."""
 
 
 class CloudSection(Section):

@@ -1,4 +1,4 @@
-"""`attributes`, and each `when` and `never` -> engine values."""
+"""Compiles `attributes`, and each `when` and `never`, into engine values."""
 
 import math
 from collections.abc import Callable
@@ -21,7 +21,7 @@ def _check_true_or_false(text: str) -> None:
 
 
 def _check_kind(text: str) -> None:
-    """It is in lower case by now, and may be a pattern."""
+    """Checks a value of `ownerKind`, which is already in lower case and may be a pattern."""
     if kind := {"deployment": "Deployment", "cronjob": "CronJob"}.get(text):
         check_owner_kind(kind)
 
@@ -38,7 +38,7 @@ class Conditions:
         self._faults = faults
         self.attributes: dict[str, Attribute] = {}
         self.built_ins: set[str] = set()
-        """Those that some condition reads."""
+        """The built-in attributes that at least one condition reads."""
         for name, section in sorted(file.attributes.items()):
             allowed = None if section.values is None else tuple(section.values)
             self.attributes[name] = Attribute(name, section.key, section.default or "", allowed, section.namespace_only)
@@ -58,14 +58,14 @@ class Conditions:
         return Condition(matches, {name: self._span(name, r, (*at, name)) for name, r in when.ranges.items()})
 
     def _match(self, name: str, wanted: MatchSection, at: KeyPath) -> Match:
-        attribute = self.attributes.get(name)  # It wins over a built-in of the same name.
+        attribute = self.attributes.get(name)  # An attribute wins over a built-in of the same name.
         if attribute is None:
             self.built_ins.add(name)
         if wanted.exists is not None:
             if attribute is None and name == "hasClaims":
                 self._faults.append(Fault(at, "every pod has a value for this; write true or false"))
             return Match(patterns=["*"], negated=not wanted.exists)
-        # A value that the attribute itself lists is a value, whatever characters it has.
+        # A value that the attribute lists is taken literally, even if it looks like a pattern.
         own = (attribute.default, *(attribute.allowed or ())) if attribute else ()
         values = wanted.is_ or wanted.not_ or []
         patterns = [value for value in values if value not in own and ("*" in value or "?" in value)]

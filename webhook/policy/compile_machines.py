@@ -1,4 +1,4 @@
-"""`machines` -> engine values."""
+"""Compiles `machines` into engine values."""
 
 from webhook.engine.basics.wording import listed, quoted, suggestion
 from webhook.engine.quantity import CPU, MEMORY, MIB, divide_up
@@ -9,7 +9,7 @@ from webhook.policy.faults import Fault
 from webhook.policy.schema import MachineTypeSection, OverheadSection, PolicyFile
 from webhook.policy.values import parse_amount
 
-# Vendors' names for what the label kubernetes.io/arch calls otherwise; no pod would ever select them.
+# Maps vendors' names of architectures to those of the label kubernetes.io/arch, which are the ones that pods select.
 KUBERNETES_ARCH = {"x86_64": "amd64", "x86-64": "amd64", "x64": "amd64", "aarch64": "arm64"}
 
 

@@ -1,4 +1,4 @@
-"""`rules` and `overrides` -> a RuleBook, refusing a rule that could name a tier that is not there."""
+"""Compiles `rules` and `overrides` into a RuleBook, and refuses a rule that could name a tier that is not there."""
 
 import re
 from itertools import chain, islice, product
@@ -16,7 +16,7 @@ from webhook.policy.schema import ChoiceSection, PolicyFile, RuleSection
 from webhook.policy.when_schema import WhenSection
 
 _PLACEHOLDER = re.compile(r"\{([^{}]*)\}")
-_MOST_NAMES = 2000  # Checked for each rule. Without a template no real policy declares that many tiers.
+_MOST_NAMES = 2000  # At most this many of a rule's possible names are checked against the declared tiers.
 
 
 def compile_rules(file: PolicyFile, conditions: Conditions, faults: list[Fault]) -> RuleBook:
@@ -47,7 +47,7 @@ class _Compiler:
         return RuleBook(self._attributes, self._conditions.built_ins, list(rules.values()), self._overrides)
 
     def _overridable(self, rule: Rule) -> re.Pattern[str]:
-        """From the first attribute on anything may follow, so that an override can outlive an attribute's value."""
+        """Matches the rule's names with any text for attributes, so an override stays valid if a value is removed."""
         options = rule.options(self._attributes)
         first = next((at for at in range(1, len(options), 2) if rule.pieces[at] not in rule.parts), None)
         return re.compile(pattern_of(options if first is None else [*options[:first], None, options[-1]], ".*"))

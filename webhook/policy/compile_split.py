@@ -1,4 +1,4 @@
-"""A tier's `split` -> engine values."""
+"""Compiles a tier's `split` into engine values."""
 
 from webhook.documents.yaml_reader import KeyPath
 from webhook.engine.basics.wording import listed, quoted, suggestion

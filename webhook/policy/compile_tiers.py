@@ -1,4 +1,4 @@
-"""`tiers` and `template` -> engine values, with the checks that one field alone cannot make."""
+"""Compiles `tiers` and `template` into engine values, and makes the checks that involve several fields."""
 
 from collections.abc import Collection
 

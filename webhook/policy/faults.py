@@ -12,7 +12,7 @@ class Fault:
     path: KeyPath
     message: str
     line: int | None = None
-    """Only where the path does not lead to it."""
+    """The fault's line. It is set only if the line cannot be found from the path."""
 
     def __str__(self) -> str:
         key = "".join(f"[{step}]" if isinstance(step, int) else f".{shorten(step, 80)}" for step in self.path)

@@ -1,4 +1,4 @@
-"""A policy file -> a compiled Policy, or every fault that it has."""
+"""Reads a policy file into a compiled Policy, or reports every fault that it has."""
 
 import hashlib
 import json
@@ -30,13 +30,13 @@ _CONFIG_MAP_KEY = "policy.yaml"
 class Loaded:
     policy: Policy
     file: PolicyFile
-    """The same as it was written, for the commands that read what the engine does not."""
+    """The policy as it was written, for the commands that read sections which the engine does not."""
     blank: bool = False
-    """Whether it has nothing in it and does not say so, like a file that was never written or was cut short."""
+    """Whether the file is empty without being `{}`, like a file that was never written or was cut short."""
 
 
 def load_policy(path: str | Path | None) -> Loaded:
-    """Without a path, the embedded default. Raises PolicyError, or UnreadableFileError."""
+    """Loads the embedded default if there is no path. Raises PolicyError, or UnreadableFileError."""
     name = "the default policy" if path is None else name_of(path)
     return parse_policy(_embedded_default() if path is None else read_policy(path), name)
 
@@ -75,7 +75,7 @@ def _is_blank(data: dict[str, Any] | None) -> bool:
 
 def _embedded_default() -> bytes:
     embedded = resources.files("webhook.policy") / "default.yaml"
-    # The build copies it into the wheel; a checkout has only the original.
+    # The build copies the default policy into the wheel; a checkout has only the original.
     return (embedded if embedded.is_file() else Path(__file__).parents[2] / "tiers" / "default.yaml").read_bytes()
 
 
@@ -108,7 +108,7 @@ def _unwrap(source: Source, config_map: Document, first_line: int) -> Document:
     line = config_map.line_of(("data", key))
     if "|" in source.text.split("\n", line - first_line + 1)[: line - first_line + 1][-1].partition(":")[2][:4]:
         return _policy_document(Source(source.name, entries[key]), line + 1)
-    # Not a literal block, so the policy's lines are not the file's.
+    # The policy is not a literal block in the ConfigMap, so errors count lines from the policy's own start.
     return _policy_document(decode(f"{source.name} ({listed([key])})", entries[key].encode()))
 
 
@@ -116,7 +116,7 @@ def _compile(file: PolicyFile, faults: list[Fault]) -> Policy:
     if file.default_tier and file.default_tier not in (known := destinations(file)):
         faults.append(Fault(("defaultTier",), names_nothing(file.default_tier, known)))
     skip = file.skip or SkipSection()
-    # Of the meaning, not the bytes: comments, layout and the order of keys leave it as it is.
+    # The hash is taken of the meaning, so comments, layout and the order of keys do not change it.
     canonical = json.dumps(file.model_dump(by_alias=True, exclude_defaults=True), sort_keys=True)
     conditions = Conditions(file, faults)
     return Policy(
@@ -138,7 +138,7 @@ def _compile(file: PolicyFile, faults: list[Fault]) -> Policy:
 
 
 def _follows_from(dropped: KeyPath, path: KeyPath) -> bool:
-    """Whether a fault at `path` may be only the echo of a value that was left out for a fault of its own."""
+    """Whether a fault at `path` may exist only because the faulty value at `dropped` was left out."""
     if dropped and isinstance(dropped[-1], int):  # The items after it have moved, and a machine type may be missed.
         dropped = dropped[:1] if dropped[0] == "machines" else dropped[:-1]
     shared = min(len(dropped), len(path))

@@ -78,31 +78,31 @@ class OverflowSection(Section):
     """Where pods may run when the tier is full just now."""
 
     to: Annotated[Many[Name], Field(min_length=1, max_length=MOST_OVERFLOW_TIERS)]
-    """Tiers, in order."""
+    """The tiers to overflow to, in order."""
     after: Duration | None = None
-    """How long a pod waits before each of them, such as 5m. It needs `poolfit controller`. Absent: no wait."""
+    """How long a pod waits before each tier, such as 5m. This needs `poolfit controller`. The default is no wait."""
 
 
 class TemplateSection(Section):
     """The tier of every computed name that is not declared. {name} stands for the name."""
 
     node_selector: dict[LabelKey, Selected] = {}
-    """Added to the pod. A list of values means any of those pools."""
+    """The node selector that is added to the pod. A list of values means any of those pools."""
     tolerations: Many[TolerationSection] = []
-    """Added to the pod, unless one of its own covers them."""
+    """The tolerations that are added to the pod, unless its own cover them."""
     node_labels: dict[LabelKey, Annotated[Many[LabelValue], Field(min_length=1)]] = {}
-    """True of the nodes. Checked against the pod's own selector and affinity; never added."""
+    """Labels that the nodes have. The pod's own selector and affinity are checked against them. They are not added."""
     allocatable: Amounts = {}
     """What one node offers to pods."""
     reserved: Amounts = {}
-    """What DaemonSets take of that, or of what the nodes are seen to offer."""
+    """What DaemonSets take of each node. It is subtracted from `allocatable`, or from what the live nodes offer."""
     elastic: bool = False
     """Whether nodes are made to measure, so that the sizes of those that run now are no limit."""
     fallback: Many[Name] = []
     """Tiers to try, in order, when the pod does not fit here."""
     overflow: OverflowSection | None = None
     never: Many[WhenSection] = []
-    """Pods that poolfit sends here by no route: those for which any of these conditions holds."""
+    """poolfit never sends a pod to this tier if any of these conditions holds for it."""
 
 
 class WarmSection(Section):
@@ -110,7 +110,7 @@ class WarmSection(Section):
 
     replicas: Annotated[int, Field(ge=0, le=10**4)] = 1
     requests: Amounts = {}
-    """Of each balloon. Absent: most of one node."""
+    """What each balloon pod requests. The default is most of one node."""
 
     @model_validator(mode="before")
     @classmethod
@@ -121,25 +121,25 @@ class WarmSection(Section):
 class PartSection(Section):
     tier: Name
     percent: Annotated[int, Field(ge=0, le=100)]
-    """Of all the replicas."""
+    """This part's share of all the replicas."""
     at_least: Annotated[int, Field(ge=0, le=1000)] = 0
-    """A floor, which comes first."""
+    """The number of pods that go to this part before the percentages apply."""
 
 
 class TierSection(TemplateSection):
     """A named destination, usually one node pool."""
 
     price: Price | None = None
-    """Of one node for one hour."""
+    """The price of one node for one hour."""
     namespaces: Many[NamespacePattern] | None = None
-    """Who may use the tier. Absent: all."""
+    """The namespaces that may use the tier. By default all may."""
     auto: bool = True
     """Whether `auto` may choose the tier."""
     split: Annotated[list[PartSection], Field(min_length=1, max_length=16)] | None = None
     """Shares each workload's pods among other tiers. The tier then has no nodes of its own."""
     keep_on_scale_down: bool = False
     """Whether to give split pods a deletion cost, so that a Deployment stays divided as it shrinks."""
-    warm: WarmSection | None = Field(None, exclude=True)  # Out of the policy's hash, as it changes no decision.
+    warm: WarmSection | None = Field(None, exclude=True)  # It changes no decision, so it is not hashed.
     """The number of spare nodes to keep running, or replicas and requests."""
 
 
@@ -150,7 +150,7 @@ class AttributeSection(Section):
     """The label or annotation to read, from the pod and then from its namespace."""
     default: AttributeValue | None = None
     values: Annotated[Many[AttributeValue], Field(min_length=1)] | None = None
-    """The allowed values. Absent: any."""
+    """The allowed values. By default any value is allowed."""
     namespace_only: bool = False
     """Whether to disregard the pod, so that only those who may edit the namespace can set it."""
 
@@ -162,21 +162,21 @@ class ChoiceSection(Section):
 
 class RuleSection(Section):
     name: Name | None = None
-    """Shown in records and metrics. Absent: the rule's number."""
+    """The name that records and metrics show. The default is the rule's number."""
     when: WhenSection | None = None
-    """Absent: every pod."""
+    """The condition that a pod must meet. Without one, the rule matches every pod."""
     tier: Text
     """A tier, `auto`, or a name with placeholders for attributes and parts, such as "{size}{shape}"."""
     parts: dict[Placeholder, Annotated[list[ChoiceSection], Field(min_length=1)]] = {}
     """For each placeholder, its choices: the first that holds wins, and the last has no `when`."""
     force: bool = False
-    """Whether it outranks poolfit.dev/tier on the pod and its namespace."""
+    """Whether the rule outranks poolfit.dev/tier on the pod and its namespace."""
 
 
 class OverrideSection(Section):
     when: WhenSection | None = None
     replace: dict[Name, Name]
-    """Computed name -> the name to use instead."""
+    """Maps a computed tier name to the name to use instead."""
 
 
 class MachineTypeSection(Section):
@@ -184,15 +184,15 @@ class MachineTypeSection(Section):
     vcpus: Annotated[int, Field(ge=1, le=10**6)]
     memory: Amount
     gpus: Annotated[float, Field(ge=0, le=10**6, allow_inf_nan=False)] = 0
-    """A fraction for a type with a slice of a GPU."""
+    """The number of GPUs. It is a fraction for a type with a slice of a GPU."""
     arch: Name = "amd64"
-    """As in the label kubernetes.io/arch."""
+    """The architecture, spelled as in the label kubernetes.io/arch."""
     price: Price | None = None
 
 
 class OverheadSection(Section):
     cpu: Amount | None = None
-    """Rounded up to whole vCPUs."""
+    """The CPU that the guest system takes. It is rounded up to whole vCPUs."""
     memory: Amount | None = None
 
 
@@ -203,16 +203,16 @@ class MachinesSection(Section):
     on_unplaceable: Literal["warn", "deny"] = "deny"
     strategy: Literal["smallest", "cheapest"] = "smallest"
     default: MachineName | None = None
-    """For pods that state no size. Its architecture is that of pods that select none."""
+    """The type for pods that state no size. Pods that select no architecture get this type's architecture."""
     tier: Name | None = None
-    """For peer pods that ask for no tier."""
+    """The tier for peer pods that ask for none."""
     overhead: OverheadSection | None = None
     """What the guest system takes of a VM. It is added to the size of each pod that states one."""
     types: list[MachineTypeSection] = []
 
 
 class SkipSection(Section):
-    """Pods that get nothing at all."""
+    """Pods that poolfit leaves as they are."""
 
     namespaces: Many[NamespacePattern] = []
     owner_kinds: Many[OwnerKind] = []
@@ -225,27 +225,27 @@ class PolicyFile(Section):
 
     api_version: Literal["poolfit.dev/v1"] = "poolfit.dev/v1"
     mode: Literal["enforce", "audit"] = "enforce"
-    """audit: record the decision, steer nothing, deny nothing."""
+    """In audit mode poolfit records its decision, but steers and denies nothing."""
     enforce_namespaces: Many[NamespacePattern] = []
-    """Enforce here, whatever the mode."""
+    """Namespaces in which the policy is enforced, whatever the mode."""
     audit_namespaces: Many[NamespacePattern] = []
-    """Audit here, whatever the mode. This list wins."""
+    """Namespaces that are only audited, whatever the mode. This list wins over enforceNamespaces."""
     on_unplaceable: Literal["warn", "deny"] = "warn"
     default_tier: Name | None = None
-    """A tier, or auto. Absent: the tier named default, if there is one."""
+    """The tier, or auto, for a pod that gets no other. The default is the tier named default, if there is one."""
     tiers: dict[TierName, OrEmpty[TierSection]] = {}
     attributes: dict[Placeholder, AttributeSection] = {}
     rules: list[RuleSection] = []
-    """The first that matches names the tier."""
+    """The first rule that matches a pod names its tier."""
     overrides: list[OverrideSection] = []
     template: TemplateSection | None = None
     machines: MachinesSection | None = None
     skip: SkipSection | None = None
     pool_labels: Many[LabelKey] = POOL_LABELS
-    """A pod that picks nodes of no tier through one of these labels is left to it."""
+    """A pod is left alone if it uses one of these labels to select nodes that belong to no tier."""
     accelerators: Many[Annotated[str, Field(min_length=1, max_length=317)]] = ACCELERATORS
-    """Patterns for the resources that only a tier which lists them is taken to have."""
-    cloud: CloudSection | None = Field(None, exclude=True)  # Out of the policy's hash, as it changes no decision.
+    """Patterns of resource names. A tier is taken to have such a resource only if it lists it."""
+    cloud: CloudSection | None = Field(None, exclude=True)  # It changes no decision, so it is not hashed.
 
 
 def json_schema() -> dict[str, Any]:

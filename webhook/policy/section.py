@@ -23,7 +23,7 @@ class Section(BaseModel):
 
     @classmethod
     def file_schema(cls) -> dict[str, Any]:
-        """The JSON Schema of a file that is one such section."""
+        """The JSON Schema of a file whose top level is this section."""
         schema = cls.model_json_schema()
         schema["patternProperties"] = {"^x-": {"description": "Ignored: a place for YAML anchors."}}
         # The loader takes null for absent everywhere, and so must an editor.

@@ -29,7 +29,7 @@ _SALVAGE_ROUNDS = 5  # Removing a bad value can leave its parent incomplete, onc
 
 
 def check_shape(root: type[_Root], data: dict[str, Any]) -> tuple[_Root | None, list[Fault], list[KeyPath]]:
-    """The file, its faults, and the paths that were left out to get one that further checks can look at."""
+    """Returns the file, its faults, and the paths of the bad values that were left out so that checks can go on."""
     faults: list[Fault] = []
     dropped: list[KeyPath] = []
     data = {key: value for key, value in data.items() if not key.startswith("x-")}
@@ -46,7 +46,7 @@ def check_shape(root: type[_Root], data: dict[str, Any]) -> tuple[_Root | None, 
 
 
 def _path_of(detail: ErrorDetails) -> KeyPath:
-    # A condition's bare values are held under a key that nobody wrote.
+    # The schema holds a condition's plain values under the key `is`, which the user did not write.
     unwritten = ("[key]", "is") if {"when", "never"}.intersection(detail["loc"]) else ("[key]",)
     return tuple(step for step in detail["loc"] if step not in unwritten)
 
@@ -102,9 +102,9 @@ def _section_in(annotation: Any) -> tuple[type[Section], int] | None:
 
 
 def _present(data: Any, path: KeyPath) -> KeyPath:
-    """As much of the path as the data has."""
+    """Returns the longest start of the path that exists in the data."""
     for depth, step in enumerate(path):
-        if isinstance(data, dict) and step == 0:  # One mapping, standing for a list of one.
+        if isinstance(data, dict) and step == 0:  # A single mapping may stand for a list of one.
             return path[:depth]
         if not (step in data if isinstance(data, dict) else isinstance(data, list) and isinstance(step, int)):
             return path[:depth]
@@ -113,7 +113,7 @@ def _present(data: Any, path: KeyPath) -> KeyPath:
 
 
 def _without(data: Any, at: KeyPath, paths: set[KeyPath], parents: set[KeyPath]) -> Any:
-    """A copy, since aliases share their values."""
+    """Returns a copy of the data without these paths. It must be a copy, since YAML aliases share their values."""
     if at not in parents:
         return data
     entries = data.items() if isinstance(data, dict) else enumerate(data)

@@ -16,11 +16,11 @@ from webhook.engine.tiers.tier import AUTO, NAME_PLACEHOLDER
 _Item = TypeVar("_Item")
 _MOST_CORES = 2000  # More than any one machine has, so a larger number is millicores without their m.
 _BUILT_IN = (CPU, MEMORY, PODS, "ephemeral-storage")
-_SCALAR = {"type": ["string", "number", "boolean"]}  # What an editor, which does give YAML types, may see.
+_SCALAR = {"type": ["string", "number", "boolean"]}  # Unlike our loader, an editor gives scalars a type.
 
 
 def parse_amount(resource: str, text: str) -> int:
-    """A quantity typed by a person. Valid spellings that nobody could mean are refused."""
+    """Parses a quantity that a person typed. Valid spellings that nobody could mean are refused."""
     text = text.strip()
     milli = parse_milli(text)
     if resource == CPU and (text[-1] in "ikMGTPE" or milli > _MOST_CORES * 1000):
@@ -46,7 +46,7 @@ def parse_ratio(text: str) -> int:
 
 
 def parse_duration(text: str) -> int:
-    """In seconds."""
+    """Returns the duration in seconds."""
     match = re.fullmatch(r"(?:([0-9]{1,4})h)?(?:([0-9]{1,6})m)?(?:([0-9]{1,7})s)?", text.strip())
     if match is None or not any(match.groups()):
         problem = "has no unit" if text.strip().replace(".", "").isdigit() else "is not a duration"
@@ -87,7 +87,7 @@ def _check_placeholder(name: str) -> str:
 
 
 def _check_templated(text: str) -> str:
-    """Whether a placeholder is welcome depends on where the value stands, which compile_tiers.py knows."""
+    """Accepts a placeholder anywhere. compile_tiers.py checks later whether one is allowed in that place."""
     if not text or is_label_name(text.replace(NAME_PLACEHOLDER, "x")):
         return text
     if "{" in text:
@@ -151,7 +151,7 @@ Duration = Annotated[str, AfterValidator(_check_duration)]
 Price = Annotated[float, Field(ge=0, le=10**9, allow_inf_nan=False)]
 NodeCount = Annotated[int, Field(ge=0, le=10**5)]
 Amounts = dict[ResourceName, Amount]
-"""Resource name -> quantity. What a quantity may be depends on its name, so it is parsed when compiled."""
+"""Maps a resource to a quantity. What is valid depends on the resource, so the quantity is parsed when compiled."""
 
 OrEmpty = Annotated[_Item, BeforeValidator(_or_empty)]
 
@@ -168,4 +168,4 @@ Many = Annotated[list[_Item], BeforeValidator(_as_list), _OneOrMany()]
 Selected = Annotated[
     Many[TemplatedValue], Field(min_length=1), PlainSerializer(lambda values: values if values[1:] else values[0])
 ]
-"""One value stays a scalar when it is dumped, which keeps the hash of every policy that has no lists here."""
+"""A single value is dumped as a scalar, so that a policy from before lists were allowed keeps its hash."""

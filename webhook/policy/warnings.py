@@ -1,4 +1,4 @@
-"""What is valid in a policy, and probably not meant."""
+"""Warns of what is valid in a policy but probably a mistake."""
 
 from collections.abc import Iterator
 

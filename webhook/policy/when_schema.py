@@ -22,7 +22,7 @@ class MatchSection(Section):
 
     is_: _Values | None = Field(None, alias="is")
     not_: _Values | None = Field(None, alias="not")
-    """No value of the pod's is one of these."""
+    """The condition holds if none of the pod's values is one of these."""
     exists: bool | None = None
     """Whether the pod has any value."""
 
@@ -41,7 +41,7 @@ class MatchSection(Section):
 
     @model_serializer(mode="wrap")
     def _values_stay_a_list(self, dump: SerializerFunctionWrapHandler) -> Any:
-        """Which keeps the hash of every policy that has only those."""
+        """Dumps plain values as a list, so that a policy from before `not` and `exists` keeps its hash."""
         return self.is_ or dump(self)
 
 

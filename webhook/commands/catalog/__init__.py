@@ -1,1 +1,1 @@
-"""A vendor's list of machine types -> a policy's `machines` section. Start at read.py, then section.py."""
+"""Turns a vendor's list of machine types into a policy's `machines` section. Start at read.py, then section.py."""

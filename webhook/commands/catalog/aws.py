@@ -36,7 +36,7 @@ class _Gpu(_Shape):
 
     @property
     def amount(self) -> float:
-        """A slice has a Count of 0, and older clients do not print its size."""
+        """Returns the number of GPUs. A slice of a GPU has a Count of 0, and older clients do not print its size."""
         return (self.count or 1) * (self.gpu_partition_size or (1 if self.count else _SMALLEST_SLICE))
 
 
@@ -77,5 +77,5 @@ def entry(found: Found) -> Entry:
 
 
 def has_sev_snp(entry: Entry) -> bool:
-    """A price list does not say, and then the family has to."""
+    """Whether the type can be a confidential VM. If the file does not say, the type's family decides."""
     return entry.machine.name.startswith(("m6a.", "c6a.", "r6a.")) if entry.sev_snp is None else entry.sev_snp

@@ -11,7 +11,7 @@ from webhook.engine.tiers.machine_types import MachineType
 
 # As in Standard_E8-2ds_v5: the family, the vCPUs, those of them that are enabled, and the features.
 _NAME = re.compile(r"[A-Za-z]+_(?P<family>[A-Z]+)\d+(-(?P<enabled>\d{1,4}))?(?P<features>[a-z]*)")
-# These report a slice of a GPU as a whole one. The vCPUs that come with a whole one tell its size.
+# These families report a slice of a GPU as a whole one, so the slice's size is worked out from the vCPUs.
 _VCPUS_PER_GPU = {
     re.compile(r"Standard_NV\d+ads_A10_v5"): 36,
     re.compile(r"Standard_NV\d+as_v4"): 32,
@@ -56,7 +56,7 @@ def recognises_sku(record: dict[str, Any]) -> bool:
 
 
 def sku_entry(found: Found) -> Entry | None:
-    """None for the disks, hosts and so on that are in the same list."""
+    """Returns None for a record that is not a VM, since the same list also holds disks and hosts."""
     if found.data.get("resourceType", "virtualMachines") != "virtualMachines":
         return None
     sku = found.read(_Sku)
@@ -76,7 +76,7 @@ def recognises_size(record: dict[str, Any]) -> bool:
 
 
 def size_entry(found: Found) -> Entry:
-    """This format has no GPUs, architecture or enabled vCPUs. The name tells the last two, and betrays the first."""
+    """This format lacks the architecture, the enabled vCPUs and whether there are GPUs, so the name must tell."""
     size = found.read(_Size)
     name = _NAME.match(size.name)
     vcpus = min(int(name["enabled"]), size.number_of_cores) if name and name["enabled"] else size.number_of_cores

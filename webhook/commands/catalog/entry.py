@@ -20,9 +20,9 @@ class Entry:
     machine: MachineType
     where: str
     caveat: str = ""
-    """What the type has that its numbers do not show."""
+    """A remark for the user on something that the type's numbers do not show."""
     unusable: str = ""
-    """Why it is left out, if it is."""
+    """Why the type is left out of the policy; empty if it is not."""
     sev_snp: bool | None = None
     """Whether AWS can run it as a confidential VM; None if the file does not say."""
 
@@ -32,7 +32,7 @@ def kubernetes_arch(name: str) -> str:
 
 
 def checked(entry: Entry) -> Entry:
-    """Refuses here, where the row is known, what the policy's loader would refuse later."""
+    """Refuses an entry that the policy's loader would refuse, while the error can still name its row."""
     machine = entry.machine
     for what, amount in (("vCPUs", machine.vcpus), ("memory", machine.memory_mib)):
         if amount <= 0:

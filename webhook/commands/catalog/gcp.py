@@ -26,7 +26,7 @@ class _MachineType(Struct, rename="camel"):
     name: str
     guest_cpus: int = 0
     memory_mb: int = 0
-    """MiB, despite its name."""
+    """The memory in MiB, despite the field's name."""
     architecture: str = ""
     accelerators: list[_Accelerator] | None = None
     is_shared_cpu: bool = False

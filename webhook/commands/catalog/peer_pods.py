@@ -8,7 +8,7 @@ from webhook.documents.objects import read_objects
 from webhook.documents.text import InputError, Source
 from webhook.engine.basics.wording import listed
 
-# CLOUD_PROVIDER -> the keys of the allowed types and of the default one, and the default that is built in.
+# For each CLOUD_PROVIDER: the key of the allowed types, the key of the default type, and the built-in default.
 _PROVIDERS = {
     "aws": ("PODVM_INSTANCE_TYPES", "PODVM_INSTANCE_TYPE", "m6a.large"),
     "azure": ("AZURE_INSTANCE_SIZES", "AZURE_INSTANCE_SIZE", "Standard_DC2as_v5"),
@@ -40,7 +40,7 @@ def read_allowed(source: Source) -> Allowed:
         is_known, is_confidential = provider in _PROVIDERS, data.get("DISABLECVM", "").lower() not in _TRUE
         for list_key, default_key, built_in in [_PROVIDERS[provider]] if is_known else _PROVIDERS.values():
             default = data.get(default_key) or (built_in if is_known else None)
-            # Spaces stay, since the adaptor keeps them. Without a list, the default is the one type that is allowed.
+            # Like cloud-api-adaptor, this keeps spaces in names, and allows only the default type if there is no list.
             if names := [name for name in data.get(list_key, "").split(",") if name] or ([default] if default else []):
                 candidates.append(
                     Allowed(found.where, tuple(dict.fromkeys(names)), default, provider == "aws" and is_confidential)

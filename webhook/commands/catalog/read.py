@@ -25,7 +25,7 @@ _KNOWN = (
 )
 _ENVELOPES = ("InstanceTypes", "value", "items")
 _NEXT_PAGE = ("NextToken", "nextLink", "nextPageToken")
-# JSON; or YAML, which all three clients can print, by a line that no table would have.
+# Recognises JSON or YAML, which all three clouds' clients can print, by a line that no CSV would have.
 _STRUCTURED = re.compile(r'^ *(\{\s*["}]|\[\s*[]{]|(- )?(InstanceType|name|kind): )', re.MULTILINE)
 _DELIMITER = re.compile(r"[,;\t|]")
 
@@ -47,7 +47,7 @@ def read_catalog(source: Source, memory_unit: str | None, notes: list[str]) -> l
 def _from_vendor(source: Source, notes: list[str]) -> Iterator[Entry]:
     reader = None
     for found in _records(source, notes):
-        # A record that has lost the fields which give its format away is still of the file's format.
+        # A record without the fields that identify a format is read like the record before it.
         reader = next((read for recognises, read in _FORMATS if recognises(found.data)), reader)
         if reader is None:
             raise InputError(f"{found.where}: unknown format, with the keys {listed(found.data, 5)}; {_KNOWN}")
@@ -73,7 +73,7 @@ def _records(source: Source, notes: list[str]) -> Iterator[Found]:
 
 
 def _once_each(entries: Iterable[Entry]) -> list[Entry]:
-    """Vendors repeat a type for each zone or location. It is usable if it is so in one of them."""
+    """Vendors repeat a type for each zone or location. A type is usable if it is usable in any of them."""
     by_name: dict[str, Entry] = {}
     for entry in entries:
         earlier = by_name.setdefault(entry.machine.name, entry)

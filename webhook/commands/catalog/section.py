@@ -44,7 +44,7 @@ def machines_section(origin: str, entries: list[Entry], wanted: Wanted) -> Gener
     kept.sort(key=lambda e: (e.machine.arch, e.machine.gpus, e.machine.memory_mib, e.machine.vcpus, e.machine.name))
     default = _default(origin, kept, wanted, notes)
     lines = [
-        "",  # For appending to a policy that ends without a newline.
+        "",  # The text may be appended to a policy that ends without a newline.
         comment(f"Made by `poolfit catalog import`: {counted(len(kept), 'machine type')}."),
         "machines:",
         *([f"  default: {inline(default)}"] if default else []),
@@ -58,7 +58,7 @@ def machines_section(origin: str, entries: list[Entry], wanted: Wanted) -> Gener
 
 
 def _filter(origin: str, entries: list[Entry], wanted: Wanted) -> list[Entry]:
-    """One filter at a time, so that the error can name the one that left nothing."""
+    """Applies one filter at a time, so that the error can name the one that left nothing."""
     match, exclude = (Globs(pattern.lower() for pattern in patterns) for patterns in (wanted.match, wanted.exclude))
     archs = set(map(kubernetes_arch, wanted.archs))
     kept = entries

@@ -77,7 +77,7 @@ def read_sheet(source: Source, memory_unit: str | None, notes: list[str]) -> Ite
 
 
 def _memory(table: CsvTable, row: Row, flag: str | None) -> tuple[int, str]:
-    """In MiB, and the unit that it was written in."""
+    """Returns the row's memory in MiB, and the unit that it was written in."""
     amount, written = table.number(row, "memory")
     if written and written.lower() not in _BY_LOWER_CASE:
         raise table.error(row, f"the unit {quoted(written)} is unclear; write {amount}Gi or {amount}Mi", "memory")

@@ -1,1 +1,1 @@
-"""A cluster's nodes -> a first policy: survey.py reads, pools.py groups, text.py writes."""
+"""Makes a first policy from a cluster's nodes: survey.py reads, pools.py groups, text.py writes."""

@@ -26,7 +26,7 @@ _NAMES_AN_ACCELERATOR = re.compile(r"[gt]pu|neuron|gaudi|accelerator", re.IGNORE
 
 
 def usual_architecture(nodes: Sequence[Node]) -> str | None:
-    """That of most Linux nodes. On a tie it is the first by name, and so amd64."""
+    """Returns the architecture of most Linux nodes. A tie goes to the first by name, which is amd64."""
     counts = Counter(node.labels[ARCH] for node in nodes if ARCH in node.labels and node.labels.get(OS) != WINDOWS)
     return max(sorted(counts), key=counts.__getitem__, default=None)
 

@@ -18,11 +18,11 @@ from webhook.fleet.daemon_overhead import DaemonOverhead
 from webhook.policy.schema import ACCELERATORS, POOL_LABELS
 from webhook.policy.values import parse_amount
 
-# A pod may pick nodes through these two, but a host is less than a pool and a compute class spans several.
+# Two pool labels cannot name a pool: a host is only part of one, and a compute class spans several.
 POOL_KEYS = [key for key in POOL_LABELS if key not in (HOSTNAME, "cloud.google.com/compute-class")]
 _MOST_VALUES = 12
 _LEAST_IDS = 32  # With fewer nodes, a label may differ on each of them and still be that of a pool.
-# These change with each upgrade or node, or repeat a stable label.
+# These labels change with each upgrade or node, or repeat a stable label.
 _NOT_OF_A_POOL = Globs(
     ("*beta.kubernetes.io/*", "*image*", "*[vV]ersion*", "*LaunchTemplate*", "*instance-id", "*hash*")
 )
@@ -33,7 +33,7 @@ _BUILT_IN = (CPU, MEMORY, "ephemeral-storage", PODS)
 @dataclass
 class Pool:
     name: str
-    """Of its tier."""
+    """The name of the pool's tier."""
     selector: dict[str, str]
     nodes: list[Node]
     taints: list[Taint] = field(default_factory=list)
@@ -53,7 +53,7 @@ class Pool:
 
 
 def find_pools(survey: Survey, by: str | None = None) -> tuple[list[Pool], list[Node]]:
-    """The pools, and the nodes that are in none."""
+    """Returns the pools, and the nodes that are in no pool."""
     keys, nodes, overhead = [by] if by else POOL_KEYS, survey.nodes, DaemonOverhead(survey.objects)
     labels = [next(((k, node.labels[k]) for k in keys if k in node.labels), None) for node in nodes]
     if not any(labels):
@@ -89,7 +89,7 @@ def _free_name(value: str, taken: set[str]) -> str:
 
 
 def _telling_keys(nodes: Sequence[Node]) -> list[str]:
-    """The labels that tell pools apart. Declared, they still do so when a pool has scaled to zero."""
+    """Returns the labels that tell pools apart. A tier declares them, so they are known when it has no nodes."""
     names, telling = {node.name for node in nodes}, [OS, ARCH]
     for key in sorted({key for node in nodes for key in node.labels} - {OS, ARCH, HOSTNAME}):
         found = [node.labels[key] for node in nodes if key in node.labels]
@@ -102,7 +102,7 @@ def _telling_keys(nodes: Sequence[Node]) -> list[str]:
 
 
 def _add_lacking(pools: Sequence[Pool]) -> None:
-    """A resource that only other pools have is 0 here. An accelerator that is not listed counts as that anyway."""
+    """Gives each pool 0 of the resources that only other pools have. An unlisted accelerator counts as 0 anyway."""
     accelerators = Globs(ACCELERATORS)
     resources = {name for pool in pools for name in pool.allocatable if is_extended(name) and name not in accelerators}
     for pool in pools:
@@ -117,7 +117,7 @@ def _describe(pool: Pool, telling: Sequence[str], overhead: DaemonOverhead) -> N
     reachable = [node for node in pool.nodes if _repelling(node) <= tolerated]
     for taint, number in sorted(Counter(t for node in pool.nodes for t in _repelling(node) - tolerated).items()):
         pool.remarks.append(f"The taint {taint} is on only {number} of {len(pool.nodes)} nodes, and is not tolerated.")
-    # The types and zones of nodes that are made to measure are only those of today.
+    # A pool that makes nodes to measure may use other types and zones later, so those are not declared.
     for key in (OS, ARCH) if pool.is_made_to_measure else telling:
         if key not in pool.selector and all(key in node.labels for node in reachable):
             values = sorted({node.labels[key] for node in reachable})
@@ -131,7 +131,7 @@ def _repelling(node: Node) -> frozenset[Taint]:
 
 
 def _pool_taints(nodes: Sequence[Node]) -> frozenset[Taint]:
-    """Those on every node: one on a few is somebody's way to set them aside. Unless no node would be left."""
+    """Returns the taints that all nodes share. If every node has more, the commonest set of those is added."""
     shared = frozenset.intersection(*(frozenset(node.lasting_taints) for node in nodes))
     if any(_repelling(node) <= shared for node in nodes):
         return shared

@@ -19,7 +19,7 @@ class Survey:
     origin: str
     objects: Objects
     other_kinds: list[str]
-    """Of the objects that were passed over."""
+    """The kinds of the objects that were passed over."""
 
     @property
     def nodes(self) -> list[Node]:

@@ -1,4 +1,4 @@
-"""Pools -> the text of a policy, with the comments that its first reader needs."""
+"""Writes pools as the text of a policy, with the comments that its first reader needs."""
 
 from collections.abc import Iterator, Sequence
 

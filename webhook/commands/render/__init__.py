@@ -1,1 +1,1 @@
-"""A policy -> what the cluster needs to match it: node pools, balloon pods and a guard."""
+"""Renders what a cluster needs to match a policy: node pools, balloon pods and a guard."""

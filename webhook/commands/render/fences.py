@@ -1,6 +1,6 @@
 """The taints that keep a tier for its `namespaces`, and who may tolerate each.
 
-The policy holds tolerations, not taints, so a fence stands for every taint that one such toleration could be for.
+A fence is such a taint. The policy holds only tolerations, so a fence stands for every taint that one of them matches.
 """
 
 import re
@@ -23,14 +23,14 @@ class Gap:
     pattern: str
     """A regular expression, in the syntax that Python and CEL share."""
     namespaces: tuple[str, ...] | None = None
-    """None: to all."""
+    """The namespaces that are given these values, or None for all."""
     but_not: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
 class Fence:
     taint: Toleration
-    """With a key and an effect. Its operator is Exists where the taint may have any value."""
+    """The taint, written as a toleration with a key and an effect. Its operator is Exists if any value counts."""
     tiers: tuple[str, ...]
     namespaces: tuple[str, ...]
     gaps: tuple[Gap, ...]
@@ -73,7 +73,7 @@ def _taints_of(tier: Tier) -> Iterator[Toleration]:
 
 
 def _fence(taint: Toleration, policy: Policy, computable: str) -> Fence | None:
-    """None if poolfit gives a toleration for the taint to pods of any namespace."""
+    """Returns the fence for a taint, or None if poolfit lets pods of every namespace tolerate the taint."""
     any_value = taint.operator == "Exists"
     holders, gaps = [], []
     for tier in policy.tiers.values():
@@ -100,7 +100,7 @@ def _of_same_kind(tier: Tier, taint: Toleration) -> list[Toleration]:
 
 
 def _template_gap(value: str, policy: Policy, computable: str) -> Gap:
-    """What the template makes of the value, for the names that rules can compute and no tier is declared for."""
+    """Returns the values that the template gives a toleration, over all computed names without a declared tier."""
     if NAME_PLACEHOLDER not in value:
         return Gap(re.escape(value))
     pattern = f"({computable})".join(map(re.escape, value.split(NAME_PLACEHOLDER)))

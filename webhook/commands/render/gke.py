@@ -14,7 +14,7 @@ _NULL = Expression("null")
 _PROJECT = Expression("var.project")
 _ACCOUNT = Expression("var.node_service_account")
 
-# Name -> type, default and description.
+# Each variable's type, default and description.
 _VARIABLES: dict[str, tuple[str, str | bool | Expression | None, str]] = {
     "project": ("string", None, "The ID of the Google Cloud project."),
     "location": ("string", None, "A region, or a zone for a zonal cluster."),
@@ -77,7 +77,7 @@ def _cluster() -> Block:
             "project": _PROJECT,
             **{name: Expression(f"var.{name}") for name in ("name", "location", "network", "subnetwork")},
             "deletion_protection": Expression("var.deletion_protection"),
-            # GKE makes no cluster without a pool, and one declared here could not change without a new cluster.
+            # GKE creates every cluster with a default pool, and a change to that pool would replace the cluster.
             "remove_default_node_pool": True,
             "initial_node_count": 1,
             "depends_on": [Expression("google_project_service.this")],
@@ -113,7 +113,7 @@ def _node_pool(pool: NodePool) -> Block:
             Block("autoscaling", bounds),
             Block("management", {"auto_repair": True, "auto_upgrade": True}),
             _node_config(pool),
-            # A change to it would replace the pool, and it follows minNodes.
+            # initial_node_count follows minNodes, and a change to it would replace the pool.
             Block("lifecycle", {"ignore_changes": [Expression("initial_node_count")]}),
         ],
         ["google_container_node_pool", pool.name],

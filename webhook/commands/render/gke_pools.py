@@ -1,4 +1,4 @@
-"""Tiers and `cloud.gke` -> node pools whose labels and taints are the ones that the tiers expect."""
+"""Turns tiers and `cloud.gke` into node pools whose labels and taints are the ones that the tiers expect."""
 
 import re
 from collections.abc import Iterator
@@ -21,7 +21,7 @@ _SANDBOX = "sandbox.gke.io/runtime"
 _POOL_NAME = re.compile(r"[a-z]([-a-z0-9]{0,38}[a-z0-9])?")
 # GKE sets the labels of these domains itself. The compute class is the one that it leaves to a pool's owner.
 _GKE_LABEL = re.compile(r"(.*\.)?(kubernetes\.io|k8s\.io|gke\.io|cloud\.google\.com)/(?!compute-class$).*")
-# It sets these taints too, and refuses a pool that names one.
+# GKE sets these taints itself, and refuses a pool that names one.
 _GKE_TAINT = re.compile(r"((.*\.)?gke\.io|(node\.)?kubernetes\.io)/.*|google\.com/tpu")
 
 
@@ -52,9 +52,9 @@ class NodePool:
 
     @property
     def given_taints(self) -> list[Taint]:
-        """GKE also taints GPU nodes, but gives the pods that request a GPU their toleration.
+        """Returns the taints that GKE adds, but not that of GPU nodes, which pods that request a GPU tolerate.
 
-        The same holds for gVisor's nodes, and the pods of its RuntimeClass.
+        That of gVisor's nodes is left out too, since the pods of its RuntimeClass tolerate it.
         """
         return [Taint(ARCH, "arm64", "NoSchedule")] if self.given_labels[ARCH] == "arm64" else []
 
@@ -67,7 +67,7 @@ class NodePool:
 
 
 def plan_pools(policy: Policy, gke: GkeSection, faults: list[Fault]) -> list[NodePool]:
-    """The system pool first."""
+    """Returns the pools to create, with the system pool first."""
     system = gke.system_pool or GkeSystemPoolSection.model_validate({})
     pools: dict[KeyPath, NodePool] = {("cloud", "gke", "systemPool"): NodePool(system.name or "system-pool", system)}
     for name, settings in sorted(gke.pools.items()):

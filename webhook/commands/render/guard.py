@@ -15,7 +15,7 @@ from webhook.policy.load import Loaded
 NAME = "poolfit-guard"
 SYSTEM_NAMESPACES = ("kube-system", "kube-public", "kube-node-lease")
 _HEAD = "# Made by `poolfit render guard`. Change the policy and render again, rather than edit this.\n"
-_ANY = "*"  # No key, value or effect can be this.
+_ANY = "*"  # A wildcard, which no real key, value or effect can equal.
 
 _NOT_A_NODE = """\
 !(request.userInfo.username.startsWith("system:node:") && "system:nodes" in request.userInfo.groups)"""
@@ -65,7 +65,7 @@ def _guard(
         "matchConstraints": {"resourceRules": [pods]},
         "matchConditions": [{"name": name, "expression": text} for name, text in conditions.items()],
         "variables": [{"name": name, "expression": text} for name, text in _variables(fences).items()],
-        # Even with nothing to guard it is rendered, so that applying it lifts what an earlier one refused.
+        # A guard is rendered even with nothing to guard, so that applying it lifts an earlier guard's rules.
         "validations": [_validation(fence) for fence in fences] or [{"expression": "true"}],
     }
     binding = {"policyName": name, "validationActions": ["Warn", "Audit"] if audit else ["Deny"]}
@@ -133,5 +133,5 @@ def _namespace_in(patterns: Iterable[str]) -> str:
 
 
 def _cel(value: str | list[str]) -> str:
-    """JSON's strings and lists are CEL's too, but for surrogate pairs, which are not written here."""
+    """Writes a CEL literal. JSON is valid CEL except for surrogate pairs, which this does not write."""
     return json.dumps(value, ensure_ascii=False)

@@ -4,12 +4,12 @@ import json
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
-_BARE_KEYS = ("source", "version")  # A provider's requirement. Other keys are labels, which may be any word.
+_BARE_KEYS = ("source", "version")  # Other keys are quoted, since they are labels and may be any word.
 
 
 @dataclass(frozen=True)
 class Expression:
-    """Code of our own. Never made from a user's text."""
+    """HCL code that is written unquoted. It must never be made from a user's text."""
 
     code: str
 
@@ -21,7 +21,7 @@ Value = str | int | bool | Expression | Sequence["Value"] | Mapping[str, "Value"
 class Block:
     kind: str
     attributes: Mapping[str, Value | None] = field(default_factory=dict)
-    """Those that are None are left out."""
+    """Attributes whose value is None are left out."""
     blocks: Sequence["Block"] = ()
     labels: Sequence[str] = ()
 
@@ -57,6 +57,6 @@ def _value(value: Value) -> str:
 
 
 def _string(text: str) -> str:
-    # As a number, $ or % cannot begin a template, nor a quote or a line break end the string.
+    # Escaped by code point, $ and % cannot begin a template, and a quote or a line break cannot end the string.
     escaped = (char if " " <= char <= "~" and char not in '"\\$%' else f"\\U{ord(char):08x}" for char in text)
     return f'"{"".join(escaped)}"'

@@ -21,7 +21,7 @@ from webhook.policy.values import parse_amount
 NAME = "cluster-warmer"
 IMAGE = "registry.k8s.io/pause:3.10"
 _PRIORITY = -10  # The lowest for which the cluster autoscaler still adds a node.
-# Above half, so that each balloon has a node of its own; short of all, so that it fits when a DaemonSet grows.
+# A balloon takes over half of a node, so that no two share one, and not all, so that it fits when a DaemonSet grows.
 _PERCENT_OF_ROOM = 90
 _HEAD = "# Made by `poolfit render warmers`. Change the policy and render again, rather than edit this.\n"
 
@@ -54,7 +54,7 @@ def _size(tier: Tier, warm: WarmSection, policy: Policy) -> dict[str, int]:
         for resource, unit in ((CPU, 1), (MEMORY, MIB))
         if resource in tier.room
     }
-    # Or a pod could take the spare node's GPUs from beside the balloon, and no new node would be started.
+    # The balloon holds the GPUs too. Otherwise a pod could take them without evicting it, and no node would be added.
     return size | {resource: tier.room[resource] for resource in policy.accelerators_in(tier.room)}
 
 

@@ -23,19 +23,19 @@ def _one_of(codes: type[StrEnum]) -> BeforeValidator:
 
 
 class Expectation(Section):
-    """All that is given must hold."""
+    """What the decision must be. Only the keys that are given are checked."""
 
     tier: Text | None = None
-    """null: no tier."""
+    """The expected tier, or null to expect none."""
     machine_type: Text | None = None
-    """null: no machine type."""
+    """The expected machine type, or null to expect none."""
     outcome: Annotated[Outcome, _one_of(Outcome)] = Outcome.PLACED
     reason: Annotated[Reason, _one_of(Reason)] = Reason.RULE
 
     @model_validator(mode="before")
     @classmethod
     def _null_means_absent(cls, data: Any) -> Any:
-        return data  # Not here, where it is something to expect.
+        return data  # Other sections drop their nulls, but here a null is an expectation.
 
     @model_validator(mode="after")
     def _expects_something(self) -> Self:
@@ -64,7 +64,7 @@ class SuiteFile(Section):
     model_config = ConfigDict(title="poolfit tests")
 
     policy: Text | None = None
-    """Relative to this file. --policy takes its place."""
+    """The path of the policy, relative to this file. --policy takes its place."""
     cluster: Many[Text] = []
     """Files of nodes, namespaces, volumes and the like. Relative to this file."""
     tests: Annotated[list[Case], Field(min_length=1)]

@@ -29,7 +29,7 @@ class Result:
     line: int
     expected: dict[str, str | None]
     explanation: Explanation
-    """Of the first workload that fails, or else of the first."""
+    """The explanation for the first workload that fails, or for the first workload if none fails."""
 
     @property
     def got(self) -> dict[str, str | None]:
@@ -46,11 +46,11 @@ class Run:
     results: list[Result] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     _policies: dict[Path, tuple[str, Policy, set[str | None]]] = field(default_factory=dict)
-    """Each with its name, and the rules that a test has reached."""
+    """For each path: the policy's name, the policy, and the rules that a test has reached."""
 
     @property
     def unreached(self) -> dict[str, list[str]]:
-        """By policy."""
+        """Returns, for each policy, the rules that no test has reached."""
         return {
             name: rules
             for name, policy, reached in self._policies.values()
