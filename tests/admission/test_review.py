@@ -21,9 +21,8 @@ def test_a_review_with_only_uid_and_object_works():
     assert respond({"request": {"uid": "1", "object": pod(tier="small")}})["response"]["patchType"] == "JSONPatch"
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-be"])
-def test_a_review_saved_by_a_windows_tool_works(encoding):
-    assert respond(json.dumps(review(pod(tier="small"))).encode(encoding)) == respond(review(pod(tier="small")))
+def test_a_review_saved_with_a_byte_order_mark_works():
+    assert respond(json.dumps(review(pod(tier="small"))).encode("utf-8-sig")) == respond(review(pod(tier="small")))
 
 
 @pytest.mark.parametrize(

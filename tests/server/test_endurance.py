@@ -147,6 +147,16 @@ def test_connections_with_large_buffers_make_room_for_each_other(tmp_path):
         assert held[0].recv(1) == b""
 
 
+def test_unfinished_bodies_make_room_for_each_other(tmp_path):
+    with Server(tmp_path) as server, contextlib.ExitStack() as stack:
+        held = [stack.enter_context(socket.create_connection(("127.0.0.1", server.port), 5)) for _ in range(20)]
+        for connection in held:
+            connection.sendall(request(b" " * (MAX_BYTES - 1), MAX_BYTES))
+        assert held[0].recv(1) == b""
+        held[-1].sendall(b" ")
+        assert held[-1].recv(65536).startswith(b"HTTP/1.1 400")
+
+
 def test_too_many_headers_are_refused(clients):
     head = b"POST /mutate HTTP/1.1\r\n" + b"a: b\r\n" * 102
     assert exchange(clients, head)[0] == 400

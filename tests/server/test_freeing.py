@@ -25,7 +25,7 @@ ENDINGS = {
     "reset after an answer": lambda c: c.hang_up_when_answered(2),
     "reset part-way": lambda c: c.hang_up(6),
     "stalled, and gives up": lambda c: c.stall(3, 0.3),
-    "stalled in a large body, and is refused": lambda c: c.stall(1, 3, STALLED[2:]),
+    "stalled in a large body, and gives up": lambda c: c.stall(1, 0.3, STALLED[2:]),
     "endless headers": lambda c: c.stall(2, 0.3, ENDLESS_HEADERS),
     "endless handshake": lambda c: c.stall(1, 0.3, [ENDLESS_HELLO], False),
     "pipelining": lambda c: c.pipeline(100_000),

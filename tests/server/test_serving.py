@@ -54,7 +54,13 @@ def test_both_listeners_have_the_probes_and_only_one_decides(server):
     for path in ("/healthz", "/readyz", "/metrics"):
         assert (server.client.get(path).status_code, server.status(path).status_code) == (200, 200)
     assert (server.client.get("/mutate").status_code, server.status("/mutate").status_code) == (405, 404)
-    assert "post" in server.client.get("/openapi.json").json()["paths"]["/mutate"]
+
+
+def test_the_example_that_the_docs_page_offers_gets_a_patch(server):
+    operation = server.client.get("/openapi.json").json()["paths"]["/mutate"]["post"]
+    example = operation["requestBody"]["content"]["application/json"]["example"]
+    assert Admitted.of(example["request"]["object"], server.client.post("/mutate", json=example).json()).tier == "small"
+    assert set(operation["responses"]) == {"200", "400", "413"}
 
 
 def test_a_body_that_is_no_review_gets_400_and_the_cause(server):
@@ -107,7 +113,7 @@ def test_policy_metrics_and_draining_are_right_for_any_number_of_workers(tmp_pat
     flags = ("--policy", tmp_path / "mounted" / "policy.yaml", "--workers", workers, "--drain-seconds", 3)
     with Server(tmp_path, *flags, tls=True) as server:
         assert {ask_afresh(server, pod("500m", tier="small")).tier for _ in range(20)} == {"small"}
-        assert server.metric("poolfit_decisions_total") == 20
+        eventually(lambda: server.metric("poolfit_decisions_total") == 20)
 
         mount(tmp_path / "mounted", {"policy.yaml": POLICY.replace("940m", "600m")})
         eventually(lambda: server.metric("poolfit_policy_reloads_total", result="success") == workers)

@@ -1,1 +1,1 @@
-"""AdmissionReview bytes -> response bytes. Start at handle.py."""
+"""Turns the bytes of an AdmissionReview into those of its response. Start at handle.py."""

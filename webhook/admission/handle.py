@@ -1,8 +1,5 @@
 """From a review to its answer. An error is never a denial."""
 
-from collections.abc import Awaitable, Callable
-from typing import Protocol, TypeVar
-
 from msgspec import Struct
 
 from webhook.admission.operation import Operation
@@ -14,42 +11,19 @@ from webhook.engine.decide import decide, too_complex, unreadable
 from webhook.engine.decision import Decision
 from webhook.engine.pod import Namespace, Pod, PodSpec
 from webhook.engine.snapshot.snapshot import NO_CLUSTER, Snapshot
-from webhook.engine.steps.limits import is_quick
 from webhook.engine.tiers.policy import Policy
-
-ORDINARY_BYTES = 128 * 1024  # Some twenty times a usual review.
-_Result = TypeVar("_Result")
 
 
 class Answer(Struct, frozen=True, gc=False):
     body: bytes
     decision: Decision
     error: Exception | None
-    """A bug of ours that the answer hides from the caller, for the log."""
+    """The exception, if a bug made poolfit allow the pod unchanged. It is meant for the log."""
     review: Review
 
 
-class Aside(Protocol):
-    """Does slow work where ordinary pods need not wait for it."""
-
-    def __call__(self, work: Callable[[], _Result], /) -> Awaitable[_Result]: ...
-
-
-async def respond(
-    body: bytes | bytearray, policy: Policy, look: Callable[[Review], Awaitable[Snapshot]], aside: Aside
-) -> Answer:
-    """The whole path. `look` gives the cluster as that review needs it. Raises NotAReviewError."""
-    is_large = len(body) > ORDINARY_BYTES
-    review = await aside(lambda: parse_review(body)) if is_large else parse_review(body)
-    snapshot = await look(review)
-    namespace = snapshot.namespace(review.namespace)
-    if review.pod and (is_large or not is_quick(review.pod.spec)):
-        return await aside(lambda: answer(review, namespace, policy, snapshot))
-    return answer(review, namespace, policy, snapshot)
-
-
 def admit(body: bytes, policy: Policy, snapshot: Snapshot = NO_CLUSTER) -> bytes:
-    """The same for a caller who has nothing to look up. Raises NotAReviewError."""
+    """Returns the bytes of the response to a review's bytes. Raises NotAReviewError."""
     review = parse_review(body)
     return answer(review, snapshot.namespace(review.namespace), policy, snapshot).body
 

@@ -19,7 +19,7 @@ _TAINTS_POLICY = "/spec/topologySpreadConstraints/{}/nodeTaintsPolicy"
 
 
 def patch_for(pod: Pod, decision: Decision) -> list[Operation]:
-    """The net change only: what one pass undoes and adds again is left in place."""
+    """Returns the net change, so that whatever the decision undoes and adds again is left in place."""
     if not decision.allowed:
         return []
     undone, added = decision.undone, decision.added
@@ -47,7 +47,7 @@ def patch_for(pod: Pod, decision: Decision) -> list[Operation]:
 
 
 def _edit_map(path: str, current: Mapping[str, str] | None, wanted: Mapping[str, str | None]) -> list[Operation]:
-    """In `wanted`, None stands for absent."""
+    """Returns the operations that set the `wanted` entries of a map. A value of None removes its key."""
     if current is None:
         entries = {key: value for key, value in wanted.items() if value is not None}
         return [Operation("add", path, entries)] if entries else []
@@ -66,7 +66,7 @@ def edit_tolerations(
         return [Operation("add", "/spec/tolerations", added)]
     # What is added again stays where it is, unless a later webhook has put a timed toleration before it.
     staying = [each for each in undone if each in added and each.is_covered_by(current)]
-    # From the end, so that a removal does not move the ones still to come.
+    # Tolerations are removed from the end, so that a removal does not shift the indexes of the others.
     stale = sorted((current.index(each) for each in undone if each not in staying), reverse=True)
     operations = [Operation("remove", f"/spec/tolerations/{index}") for index in stale]
     left = [each for index, each in enumerate(current) if index not in stale] if stale else list(current)

@@ -1,4 +1,4 @@
-"""The operations on a pod's node affinity. Its own terms are copied by the API server, and so lose no field."""
+"""Patches a pod's node affinity. The pod's own terms are duplicated with `copy`, so unknown fields are kept."""
 
 from collections.abc import Iterator
 
@@ -38,7 +38,7 @@ def edit_affinity(spec: PodSpec, undone: Confinement, added: Confinement) -> Ite
 
 
 def _take_back(spec: PodSpec, ours: Confinement) -> Iterator[Operation]:
-    """From the end, so that a removal does not move the ones still to come."""
+    """Removes what an earlier pass added. It works from the end, so that a removal shifts no later index."""
     found = find(spec, ours)
     for index, positions in found.expressions.items():
         yield from (Operation("remove", f"{_TERMS}/{index}/matchExpressions/{at}") for at in sorted(positions)[::-1])

@@ -1,6 +1,6 @@
 """Decodes an AdmissionReview, reading only the fields that a decision needs."""
 
-import json
+import codecs
 import re
 
 import msgspec
@@ -32,7 +32,7 @@ class _Resource(Struct, gc=False):
 
 
 class _Request(Struct, rename="camel", gc=False):
-    """The defaults are what someone who writes a review by hand means by leaving a field out."""
+    """The defaults let a review that is written by hand leave out all but the UID."""
 
     uid: str
     kind: _Kind | None = None
@@ -67,7 +67,7 @@ class Review(Struct, frozen=True, gc=False):
     fault: str
     """Why there is no pod, if there is none."""
     too_complex: bool = False
-    """Whether that is the pod's own bulk."""
+    """Whether the pod is missing because it was too large or too deep to decode."""
 
 
 _decode_with_pod = msgspec.json.Decoder(_PodEnvelope).decode
@@ -76,9 +76,7 @@ _decode_without_object = msgspec.json.Decoder(_Envelope).decode
 
 def parse_review(body: bytes | bytearray) -> Review:
     try:
-        if body[:2] != b'{"':  # Not from an API server, but perhaps a file with a byte-order mark or in UTF-16.
-            body = body.decode(json.detect_encoding(body)).encode()
-        envelope, pod, fault = _decode(body)
+        envelope, pod, fault = _decode(body.removeprefix(codecs.BOM_UTF8))
     except msgspec.ValidationError as error:
         raise NotAReviewError(f"the body is not an {KIND}: {_plain(error)}") from None
     except (msgspec.DecodeError, UnicodeError) as error:
@@ -111,9 +109,9 @@ def parse_review(body: bytes | bytearray) -> Review:
 
 
 def _decode(body: bytes | bytearray) -> tuple[_Envelope, Pod | None, str]:
-    """If the fault lies in the object alone, there is still a request to answer."""
+    """Returns the envelope, the pod, and why there may be no pod. A bad pod still leaves a request to answer."""
     try:
-        # Counted before they are decoded, when each would take fifty times its few bytes.
+        # Values are counted before decoding, since a decoded value takes some fifty times the memory of its JSON.
         if len(body) > _MOST_VALUES and body.count(b",") + body.count(b"{") > _MOST_VALUES:
             return _decode_without_object(body), None, _TOO_MANY
         try:

@@ -7,13 +7,12 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from webhook.runtime.connection import REQUEST_SECONDS
-from webhook.runtime.reader import Reader
 
 MOST_HANDSHAKES = 512
 
 
 class Handshakes:
-    """It stands in for the asyncio server of a listening socket."""
+    """uvicorn holds this in place of the asyncio server of a listening socket, and closes it in the same way."""
 
     def __init__(self, listening: socket.socket, tls: ssl.SSLContext, protocol: Callable[[], asyncio.Protocol]) -> None:
         self._tls = tls
@@ -38,7 +37,7 @@ class Handshakes:
     async def _shake_hands(self, client: socket.socket) -> None:
         with suppress(OSError):  # A probe of the port, or a client that does not trust the certificate.
             await asyncio.get_running_loop().connect_accepted_socket(
-                lambda: Reader(self._protocol()), client, ssl=self._tls, ssl_handshake_timeout=REQUEST_SECONDS
+                self._protocol, client, ssl=self._tls, ssl_handshake_timeout=REQUEST_SECONDS
             )
 
     def _drop_oldest(self) -> None:

@@ -1,4 +1,4 @@
-"""A port, and uvicorn on it."""
+"""Binds a port, and runs uvicorn on it."""
 
 import asyncio
 import socket
@@ -53,11 +53,11 @@ class Listener(uvicorn.Server):
 
     @contextmanager
     def capture_signals(self) -> Generator[None]:
-        yield  # The process takes them, since it has more than this to stop, in order.
+        yield  # The process handles signals itself, since it has several things to stop in order.
 
 
 def bind(host: str, port: int) -> socket.socket:
-    """Bound, and not yet listening: a caller is refused, not left to wait, until a worker can answer."""
+    """Returns a socket that does not listen yet, so that callers are refused at once until a worker can answer."""
     try:
         family, kind, protocol, _, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
         if address[0] == "::" and not socket.has_dualstack_ipv6():

@@ -51,7 +51,7 @@ class Log(logging.Handler):
             self._on_drop(1)
 
     def _run(self) -> None:
-        # Polled rather than signalled: waking a thread for each line would cost more than the decision did.
+        # The queue is polled, since waking a thread for each line would cost more than the decision did.
         while self._lines or not self._closing:
             time.sleep(_FLUSH_SECONDS)
             if self._lines:

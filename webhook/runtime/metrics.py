@@ -12,7 +12,7 @@ from prometheus_client.registry import Collector
 from webhook.engine.tiers.policy import Policy
 
 SHARED_DIRECTORY = "PROMETHEUS_MULTIPROC_DIR"
-"""With this in its environment, the library keeps each worker's values in files that any of them can add up."""
+"""With this variable set, prometheus_client keeps each worker's values in files that any worker can add up."""
 
 _POLICY_INFO = "poolfit_policy_info"
 
@@ -35,7 +35,7 @@ class ProcessMetrics(Collector):
         self._current: Gauge | None = None
 
     def set_watches(self, watches: Mapping[str, tuple[int, bool]]) -> None:
-        """By resource, the objects in the cache and whether the watch is up. One that was ended counts as up."""
+        """Takes each resource's cache size and whether its watch is up. A watch no longer listed counts as up."""
         self._watched.update(watches)
         for resource in self._watched:
             cached, up = watches.get(resource, (0, True))

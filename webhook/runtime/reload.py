@@ -1,4 +1,4 @@
-"""Keeps what the server depends on current, and keeps the last good one when the new one is bad."""
+"""Reloads the policy and the certificate, and keeps the last good version when a new one is bad."""
 
 import logging
 import threading
@@ -48,7 +48,7 @@ class LivePolicy:
         self._fault: PolicyError | None = None
         loaded = parse_policy(self._seen, str(path)) if path else load_policy(None)
         self.current = loaded.policy
-        """Replaced whole, and read once by each request."""
+        """The policy in force. A reload replaces it whole, so a request that reads it once needs no lock."""
         if loaded.blank:
             log.error("%s: %s", path, BLANK)
         metrics.policy_empty.set(loaded.blank)
@@ -56,14 +56,14 @@ class LivePolicy:
         metrics.policy_ok.set(1)
 
     def run(self, stop: threading.Event) -> None:
-        # Not for the embedded default, nor for a pipe, which would read as empty the second time.
+        # The embedded default cannot change, and a pipe would read as empty the second time.
         if self._path is not None and self._path.is_file():
             keep_fresh("policy", self.refresh, self._metrics.policy_ok, POLL_SECONDS, stop)
 
     def refresh(self) -> None:
         assert self._path is not None
         before, self._seen = self._seen, read_policy(self._path)
-        # Only bytes that held still for a whole poll: a file caught half-written may be a valid, wrong policy.
+        # The file must be the same in two polls, since a half-written file may be a valid but wrong policy.
         if self._seen == before != self._tried:
             self._tried = self._seen
             self._load(self._seen)

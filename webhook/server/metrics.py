@@ -1,9 +1,10 @@
 """The metrics. Every label's values come from the policy or from a fixed list, never from a pod."""
 
+from collections import Counter
 from collections.abc import Mapping
 from functools import cached_property
 
-from prometheus_client import Counter, Gauge, Histogram
+from prometheus_client import Gauge, Histogram
 
 from webhook.engine.decision import Decision
 from webhook.runtime.metrics import ProcessMetrics
@@ -15,7 +16,7 @@ class Metrics(ProcessMetrics):
     def __init__(self) -> None:
         super().__init__()
         self._decisions = self._counter("decisions", "Decisions made.", "outcome", "tier", "reason", "mode")
-        self._by_labels: dict[tuple[str, str, str, str], Counter] = {}
+        self._unpublished = Counter[tuple[str, str, str, str]]()
         self._duration = Histogram(
             "poolfit_request_duration_seconds",
             "From a review's last byte to its answer.",
@@ -26,7 +27,7 @@ class Metrics(ProcessMetrics):
         self.lookups = self._counter("namespace_lookups", "Pods whose namespace was not in the cache.", "result")
         self.claim_lookups = self._counter("claim_lookups", "Pods with a claim that was not in the cache.", "result")
 
-    # These four come into being when first set, so that a server without TLS or a cluster reports no false 0.
+    # These four gauges are created when first set, so that a server without TLS or a cluster reports no false 0.
 
     @cached_property
     def certificate_expiry(self) -> Gauge:
@@ -47,14 +48,16 @@ class Metrics(ProcessMetrics):
     def count(self, decision: Decision, seconds: float) -> None:
         tier = decision.tier
         name = tier.name if tier else ""
-        if tier and tier.computed and decision.naming:  # Its name may hold an attribute, which users choose freely.
+        if tier and tier.computed and decision.naming:  # A computed name may hold any text of a user's.
             name = f"rule:{decision.naming.rule}"
-        labels = (decision.outcome, name, decision.reason, "audit" if decision.audit else "enforce")
-        counter = self._by_labels.get(labels)
-        if counter is None:
-            counter = self._by_labels[labels] = self._decisions.labels(*labels)
-        counter.inc()
+        self._unpublished[decision.outcome, name, decision.reason, "audit" if decision.audit else "enforce"] += 1
         self._duration.observe(seconds)
+
+    def publish_counts(self) -> None:
+        """A worker calls this before a scrape, and also on a timer, since the scrape may reach another worker."""
+        while self._unpublished:
+            labels, count = self._unpublished.popitem()
+            self._decisions.labels(*labels).inc(count)
 
     def set_watches(self, watches: Mapping[str, tuple[int, bool]]) -> None:
         super().set_watches(watches)

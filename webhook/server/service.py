@@ -4,17 +4,15 @@ import logging
 import threading
 import time
 from collections.abc import Callable
-from functools import partial
 
 from msgspec.structs import replace
 
-from webhook.admission.handle import Aside, respond
-from webhook.admission.review import Review
+from webhook.admission.handle import answer
+from webhook.admission.review import Review, parse_review
 from webhook.cluster.api import Api
 from webhook.cluster.certificates import CertificateManager
 from webhook.cluster.live import LiveCluster
 from webhook.engine.snapshot.snapshot import NO_CLUSTER, Snapshot
-from webhook.engine.tiers.policy import Policy
 from webhook.runtime.jobs import Jobs
 from webhook.runtime.log import Log
 from webhook.runtime.reload import POLL_SECONDS, LivePolicy, keep_fresh
@@ -77,6 +75,7 @@ class Service:
         return None
 
     def update_gauges(self) -> None:
+        self.metrics.publish_counts()
         if self._cluster:
             informers = self._cluster.informers.items()
             self.metrics.set_watches(
@@ -87,23 +86,21 @@ class Service:
         self.update_gauges()
         return self.metrics.render()
 
-    async def respond(self, body: bytearray, aside: Aside) -> bytes:
+    async def respond(self, body: bytearray) -> bytes:
         started, policy = time.perf_counter(), self.policy.current
-        look = partial(self._look_to_reserve, policy) if policy.has_splits else self._look
-        result = await respond(body, policy, look, aside)
+        review = parse_review(body)
+        snapshot = await self._look(review)
+        siblings = self._cluster.siblings if self._cluster and policy.has_splits else None
+        # Reserving a slot is a review's only side effect, so a dry run and audit mode do without it.
+        if siblings and not (review.dry_run or policy.audits(review.namespace)):
+            snapshot = replace(snapshot, choose_slot=siblings.reserve)
+        result = answer(review, snapshot.namespace(review.namespace), policy, snapshot)
         if result.error is not None:
             log.error("a pod was allowed unchanged because of this bug; please report it", exc_info=result.error)
         seconds = time.perf_counter() - started
         self.metrics.count(result.decision, seconds)
-        self._decisions.put(decision_line(result.review, result.decision, policy, seconds))
+        self._decisions.put(decision_line(review, result.decision, policy, seconds))
         return result.body
-
-    async def _look_to_reserve(self, policy: Policy, review: Review) -> Snapshot:
-        """Reserving a slot is a review's only side effect, so a dry run and audit mode do without it."""
-        snapshot, siblings = await self._look(review), self._cluster and self._cluster.siblings
-        if not siblings or review.dry_run or policy.audits(review.namespace):
-            return snapshot
-        return replace(snapshot, choose_slot=siblings.reserve)
 
     async def _look(self, review: Review) -> Snapshot:
         if self._cluster is None or not review.creates_pod:

@@ -29,7 +29,7 @@ def serve(settings: Settings) -> None:
     if settings.workers == 1:
         run_worker(settings, sockets, [False], 0)
         return
-    load_policy(settings.policy)  # So that its faults are told once, not by every worker.
+    load_policy(settings.policy)  # A bad policy is then reported once, and not by every worker.
     with tempfile.TemporaryDirectory(prefix="poolfit-metrics-") as directory:
         os.environ[SHARED_DIRECTORY] = directory
         _supervise(settings, sockets)

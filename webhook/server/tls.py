@@ -19,7 +19,7 @@ _MAX_BYTES = 2**20
 
 
 class _Front(ssl.SSLContext):
-    """What the listener holds. Loading a bad pair would break a live context for good, so each gets a new one."""
+    """Delegates to the current context. Each certificate gets a new one, as a bad pair would break a live context."""
 
     current: ssl.SSLContext
 
@@ -75,7 +75,7 @@ class TlsFiles:
 
 @contextmanager
 def _as_file(data: bytes) -> Iterator[str]:
-    """OpenSSL reads only paths. On Linux this one is in memory, so the key touches no disk and needs no /tmp."""
+    """Yields a path to the data, as OpenSSL reads only files. On Linux it is in memory, so no key is on a disk."""
     if hasattr(os, "memfd_create") and Path("/proc/self/fd").is_dir():
         with os.fdopen(os.memfd_create("tls"), "wb", buffering=0) as memory:
             memory.write(data)

@@ -1,9 +1,12 @@
 """One server process, from start to drained."""
 
 import asyncio
+import ctypes
+import gc
 import logging
 import multiprocessing
 import os
+import platform
 import signal
 import socket
 from collections.abc import MutableSequence
@@ -19,11 +22,11 @@ from webhook.server.app import webhook_app
 from webhook.server.metrics import Metrics
 from webhook.server.service import Service
 from webhook.server.settings import Settings
-from webhook.server.tuning import tune
 
 log = logging.getLogger(__name__)
 
 _TICK_SECONDS = 0.25
+_M_MMAP_THRESHOLD = -3
 
 
 @dataclass(frozen=True)
@@ -33,7 +36,7 @@ class Sockets:
 
 
 def run_worker(settings: Settings, sockets: Sockets, ready: MutableSequence[bool], index: int) -> None:
-    """`ready` has a place for each worker, and this one's is `index`."""
+    """All workers share the list `ready`, in which this worker reports its readiness at `index`."""
     metrics = Metrics()
     with logging_as_json(metrics, shared=settings.workers > 1) as handler:
         uvloop.run(_Worker(settings, Service(settings, metrics, handler), ready, index).run(sockets))
@@ -55,7 +58,11 @@ class _Worker:
         if parent := multiprocessing.parent_process():
             loop.add_reader(parent.sentinel, self._leave_with_parent, parent.sentinel)
         self._service.start()
-        tune()
+        gc.freeze()  # The objects made so far stay for good, so the collector need not visit them while a pod waits.
+        if platform.libc_ver()[0] == "glibc":
+            # uvloop gives each TLS connection 256 KiB and touches little of it. With a fixed threshold glibc maps that
+            # afresh, so that the untouched pages cost no memory.
+            ctypes.CDLL(None).mallopt(_M_MMAP_THRESHOLD, 128 * 1024)
         async with asyncio.TaskGroup() as tasks:
             ticking = tasks.create_task(self._tick())
             if sockets.status:
@@ -86,7 +93,7 @@ class _Worker:
             await asyncio.sleep(_TICK_SECONDS)
 
     def _unready(self) -> str | None:
-        """A probe reaches any one worker, which must answer for them all."""
+        """Says why the server is not ready. A probe reaches only one worker, so each answers for all of them."""
         reason = self._service.unready() or (None if self._webhook.started else "starting")
         self._ready[self._index] = reason is None
         return reason or (None if all(self._ready) else "another worker is not ready")
