@@ -209,6 +209,14 @@ def test_a_price_list_reads_as_it_is_exported(price):
     assert run("catalog", "import", "-", stdin=content.replace(price, "$3.80 monthly")).exit_code == 2
 
 
+@pytest.mark.parametrize("vcpus", ["2 vCPUs", "2 vCPUs (1h 12m burst)", "2 vCPUs for a 1h 12m burst"])
+def test_an_export_with_two_names_is_read_by_its_api_name(vcpus):
+    header = "Name,API Name,Instance Memory,vCPUs,On Demand,Windows On Demand cost"
+    result = run("catalog", "import", "-", stdin=f"{header}\nT Nano,t.nano,0.5 GiB,{vcpus},$0.0052 hourly,unavailable")
+    assert list(policy(result.stdout).machines.catalog.types.values()) == [MachineType("t.nano", 2, 512, price=0.0052)]
+    assert "not read: 'Name', 'Windows On Demand cost'" in result.stderr
+
+
 def test_a_list_that_is_silent_on_gpus_gets_a_warning():
     assert "GPUs are unknown" in run("catalog", "import", "-", stdin="name,cpus,memory_gb\ng2,12,48\n").stderr
     assert "GPUs are unknown" not in run("catalog", "import", "-", stdin=CSV).stderr

@@ -50,6 +50,8 @@ class Column:
     """Maps each unit that a header may have to its spelling in `CsvTable.units`. Any other unit is refused."""
     numeric: bool = False
     """Whether the column's values count as evidence of the file's decimal mark."""
+    preferred: str = ""
+    """The alias to read if the file has it beside other spellings. Otherwise, two spellings are refused."""
 
 
 class Row(NamedTuple):
@@ -185,10 +187,13 @@ class CsvTable:
 
     def _assign_columns(self) -> None:
         headers = self.header.cells
+        squashed = list(map(_squash, headers))
         for position, header in enumerate(headers):
             if (match := self._match(header)) is None:
                 continue
             column, unit = match
+            if (preferred := _squash(column.preferred)) and preferred in squashed and preferred != squashed[position]:
+                continue
             if column.name in self.positions:
                 both = f"{quoted(headers[self.positions[column.name]])} and {quoted(header)}"
                 raise self.error(self.header, f"both {both} could be the {column.name} column; rename or remove one")
@@ -210,7 +215,7 @@ def _squash(text: str) -> str:
 
 def _readings(text: str, column: str) -> tuple[dict[str, Decimal], str]:
     """Returns the number that the text means under each possible decimal mark, and the unit after it."""
-    text = _CURRENCY.sub(" ", text).strip() if column == "price" else text
+    text = _CURRENCY.sub(" ", text).strip() if column.endswith("price") else text
     match = _NUMBER.fullmatch(_SPACING.sub("", text).replace("\u00a0", " "))
     if match is None:
         return {}, ""

@@ -16,47 +16,57 @@ _UNITS = {"MiB": "Mi", "GiB": "Gi", "TiB": "Ti"} | {unit: unit for unit in _MIB_
 _BY_LOWER_CASE = {spelling.lower(): unit for spelling, unit in _UNITS.items()}
 _BLANKS = ("", "-", "\u2013", "\u2014", "n/a", "na", "none", "null", "unavailable")
 _ARCHS = (AMD64, ARM64, "s390x", "ppc64le", "riscv64")
+_HOURLY = re.compile(r"(usd|eur|gbp)? ?(hourly|(per |an |/ ?)(hour|hr|h))?")
 _MAY_FOLLOW = {
     "vcpus": re.compile(r"v?cpus?|cores?"),
     "gpus": re.compile(r"gpus?"),
-    "price": re.compile(r"(usd|eur|gbp)? ?(hourly|(per |an |/ ?)(hour|hr|h))?"),
+    "price": _HOURLY,
+    "spot price": _HOURLY,
 }
 _FRACTION = re.compile(r"([0-9]{1,3})/([1-9][0-9]{0,2})")
-_COLUMNS = (
-    Column(
-        "name", ("instance type", "machine type", "type", "instance", "api name", "vm size", "profile"), required=True
+_BURST = re.compile(r" (for a |\()[0-9hm ]+ burst\)?$")  # As in "2 vCPUs (1h 12m burst)".
+# Exports have both a Name for people, such as "M5 General Purpose Large", and an API Name.
+NAME = Column(
+    "name",
+    ("instance type", "machine type", "type", "instance", "api name", "vm size", "profile"),
+    required=True,
+    preferred="api name",
+)
+PRICE = Column(
+    "price",
+    (
+        "price per hour",
+        "hourly price",
+        "price usd",
+        "price/hr",
+        "cost",
+        "on demand",
+        "on demand price",
+        "linux on demand cost",
     ),
+    numeric=True,
+)
+COLUMNS = (
+    NAME,
     Column("vcpus", ("vcpu", "cpus", "cpu", "cores"), required=True, numeric=True),
     Column("memory", ("mem", "ram", "instance memory"), required=True, units=_UNITS, numeric=True),
     Column("gpus", ("gpu", "gpu count", "num gpus", "accelerator count", "accelerators"), numeric=True),
-    Column(
-        "price",
-        (
-            "price per hour",
-            "hourly price",
-            "price usd",
-            "price/hr",
-            "cost",
-            "on demand",
-            "on demand price",
-            "linux on demand cost",
-        ),
-        numeric=True,
-    ),
+    PRICE,
     Column("arch", ("architecture",)),
 )
 
 
 def read_sheet(source: Source, memory_unit: str | None, notes: list[str]) -> Iterator[Entry]:
-    table = CsvTable(source, _COLUMNS)
+    table = CsvTable(source, COLUMNS)
     units, assumed = set(), False
     for row in table:
         memory, unit = _memory(table, row, memory_unit)
         units.add(unit)
+        row.cells[table.positions["vcpus"]] = _BURST.sub("", table.text(row, "vcpus"))
         vcpus = _number(table, row, "vcpus")
         if vcpus % 1:
             raise table.error(row, f"{vcpus} is not a whole number", "vcpus")
-        price = None if _is_blank(table, row, "price") else float(_number(table, row, "price"))
+        price = price_in(table, row, "price")
         arch = _arch(table, row)
         assumed |= _is_blank(table, row, "arch")
         name = table.text(row, "name")
@@ -74,6 +84,10 @@ def read_sheet(source: Source, memory_unit: str | None, notes: list[str]) -> Ite
         notes.append(f"{source.name}: {unit} is read as {unit[0]}iB, which is what cloud vendors mean by it")
     if ignored := table.unread:
         notes.append(f"{source.name}: columns that were not read: {', '.join(map(quoted, ignored[:12]))}")
+
+
+def price_in(table: CsvTable, row: Row, column: str) -> float | None:
+    return None if _is_blank(table, row, column) else float(_number(table, row, column))
 
 
 def _memory(table: CsvTable, row: Row, flag: str | None) -> tuple[int, str]:

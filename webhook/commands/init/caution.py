@@ -10,17 +10,10 @@ from webhook.engine.basics.wording import listed
 from webhook.engine.checks.system import WINDOWS
 from webhook.engine.nodes.node import Node
 from webhook.engine.nodes.node_kind import ARCH, OS
+from webhook.engine.nodes.spot import is_spot
 from webhook.engine.nodes.taints import Taint
 from webhook.policy.schema import ACCELERATORS
 
-_SPOT = {
-    "eks.amazonaws.com/capacityType": "spot",
-    "karpenter.sh/capacity-type": "spot",
-    "cloud.google.com/gke-spot": "true",
-    "cloud.google.com/gke-preemptible": "true",
-    "kubernetes.azure.com/scalesetpriority": "spot",
-    "node.kubernetes.io/lifecycle": "spot",
-}
 _SYSTEM = {"kubernetes.azure.com/mode": "system", "node-role.kubernetes.io/control-plane": ""}
 _NAMES_AN_ACCELERATOR = re.compile(r"[gt]pu|neuron|gaudi|accelerator", re.IGNORECASE)
 
@@ -36,7 +29,7 @@ def reasons_to_ask(pool: Pool, usual_arch: str | None) -> Iterator[str]:
         yield "it is for the cluster's own pods"
     elif taints := [str(each) for each in pool.taints if each.repels and not _is_for_accelerator(each, pool)]:
         yield f"it has the taint {listed(taints, 3)}"
-    if _has_any(pool, _SPOT):
+    if any(is_spot(node.labels) for node in pool.nodes):
         yield "its nodes are spot, and can be taken away"
     if _has_any(pool, {OS: WINDOWS}):
         yield "it runs Windows"

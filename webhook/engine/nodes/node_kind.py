@@ -10,6 +10,7 @@ HOSTNAME = "kubernetes.io/hostname"
 ZONE = "topology.kubernetes.io/zone"
 OS = "kubernetes.io/os"
 ARCH = "kubernetes.io/arch"
+INSTANCE_TYPE = "node.kubernetes.io/instance-type"
 
 
 class NodeKind(Struct, frozen=True, eq=False, kw_only=True):
