@@ -29,7 +29,7 @@ def links(page):
 def test_the_manuals_pages_policies_and_links_are_found():
     """The tests that go through them one by one would pass if there were none."""
     assert ROOT / "docs" / "policy.md" in PAGES
-    assert {"policy.md", "from-kyverno.md"} <= {each.id.rpartition("-")[0] for each in POLICIES}
+    assert {"policy.md", "from-kyverno.md", "recipes.md"} <= {each.id.rpartition("-")[0] for each in POLICIES}
     assert {("docs/policy.md", ""), ("docs/install.md", "the-image")} <= set(links(ROOT / "README.md"))
 
 
@@ -51,10 +51,9 @@ def test_explain_prints_what_the_page_shows(page):
     assert shell(block_with(page, "poolfit explain")) == blocks(page, "text")[-1]
 
 
-@pytest.mark.parametrize("number", range(5))
+@pytest.mark.parametrize("number", range(len(blocks("docs/recipes.md", "yaml"))))
 def test_each_recipe_prints_what_the_page_shows(number, tmp_path):
     recipes = list(zip(blocks("docs/recipes.md", "yaml"), blocks("docs/recipes.md", "console"), strict=True))
-    assert len(recipes) == 5
     text, session = recipes[number]
     (tmp_path / "policy.yaml").write_text(text)
     command, *shown = session.removeprefix("$ ").splitlines()

@@ -10,7 +10,9 @@ from hypothesis import strategies as st
 
 from tests.support.clusters import claim
 from tests.support.commands import run
+from tests.support.manual import blocks
 from tests.support.pods import TIER, admit, container, pod, policy, workload
+from webhook.commands.described_pod import Described
 from webhook.engine.pod import Namespace
 from webhook.policy.faults import PolicyError
 from webhook.policy.schema import json_schema
@@ -39,6 +41,14 @@ def rules(*entries, **sections):
         ({"runtimeClassName": {"exists": True}}, pod(runtimeClassName="gvisor"), pod()),
         ({"image": "*/builder:*"}, pod(initContainers=[{"image": "example.com/builder:1"}]), pod()),
         ({"image": {"not": "*/app"}}, pod(containers=[{"image": "a"}]), pod(containers=[{"image": "a"}, container()])),
+        (
+            {"image": {"all": ["a", "*/app"]}},
+            pod(initContainers=[{"image": "a"}]),
+            pod(initContainers=[{"image": "b"}]),
+        ),
+        ({"image": {"all": "*"}}, pod(), pod(containers=[{"name": "no-image"}])),
+        ({"schedulerName": "volcano"}, pod(schedulerName="volcano"), pod()),
+        ({"schedulerName": "default-scheduler"}, pod(), pod(schedulerName="volcano")),
         ({"hasClaims": "true"}, pod(volumes=CLAIMING), pod(volumes=[{"name": "a", "emptyDir": {}}])),
         ({"squad": "a[1]*"}, pod(annotations={"squad": "A[1]x"}), pod(annotations={"squad": "a1x"})),
     ],
@@ -53,6 +63,19 @@ def test_each_condition_holds_in_a_rule_a_part_an_override_and_never(when, yes, 
     ]
     assert [(admit(yes, each).tier, admit(no, each).tier) for each in policies] == [("spot", "ci")] * 4
     jsonschema.validate({"rules": [{"when": when, "tier": "a"}]}, json_schema())
+
+
+def test_a_pod_leaves_arm_when_a_later_webhook_adds_a_sidecar_that_is_not_listed():
+    under = policy(next(each for each in blocks("docs/recipes.md", "yaml") if "{all:" in each))
+    first = admit(pod(containers=[{"image": "example.com/multiarch/web"}]), under)
+    first.pod["spec"]["containers"].append({"image": "example.com/legacy/agent"})
+    second = admit(first.pod, under)
+    assert (first.tier, second.tier, "arm64" in str(second.pod["spec"])) == ("arm", "x86", False)
+
+
+def test_a_case_of_poolfit_test_can_name_a_scheduler():
+    manifest = Described(schedulerName="volcano").manifest()
+    assert admit(manifest, rules({"when": {"schedulerName": "volcano"}, "tier": "ci"})).tier == "ci"
 
 
 def test_a_namespace_pattern_matches():
@@ -72,7 +95,11 @@ def test_a_declared_attribute_wins_over_the_built_in_and_a_value_that_it_lists_i
 TEXTS = st.lists(
     st.sampled_from(["a", "b", "ab", "ba", "a*", "*a", "*b*", "?", "a?", "*", "a*b"]), min_size=1, max_size=2
 )
-MATCHES = TEXTS | st.fixed_dictionaries({"not": TEXTS}) | st.fixed_dictionaries({"exists": st.booleans()})
+MATCHES = (
+    TEXTS
+    | st.dictionaries(st.sampled_from(["not", "all"]), TEXTS, min_size=1, max_size=1)
+    | st.fixed_dictionaries({"exists": st.booleans()})
+)
 WHENS = st.fixed_dictionaries(
     {},
     optional={
@@ -87,15 +114,18 @@ PODS = st.tuples(st.lists(VALUES, max_size=1), st.lists(VALUES, max_size=2), VAL
 
 
 def holds(when, facts, cpu):
-    def any_fits(name, texts):
-        return any(re.fullmatch(text.replace("?", ".").replace("*", ".*"), v) for text in texts for v in facts[name])
+    def fitting(name, texts):
+        patterns = [text.replace("?", ".").replace("*", ".*") for text in texts]
+        return [value for value in facts[name] if any(re.fullmatch(each, value) for each in patterns)]
 
     def entry(name, wanted):
         if name == "cpu":
             return wanted.get("atLeast", 0) <= cpu < wanted.get("below", 9)
         if isinstance(wanted, list):
-            return any_fits(name, wanted)
-        return not any_fits(name, wanted["not"]) if "not" in wanted else bool(facts[name]) == wanted["exists"]
+            return fitting(name, wanted)
+        if "all" in wanted:
+            return facts[name] and fitting(name, wanted["all"]) == facts[name]
+        return not fitting(name, wanted["not"]) if "not" in wanted else bool(facts[name]) == wanted["exists"]
 
     return all(entry(*item) for item in when.items())
 
@@ -125,6 +155,10 @@ def test_the_index_equals_brute_force_and_no_pod_reaches_a_rule_that_is_called_u
         ({"squad": {"exists": True}}, {"squad": "b*"}, True),
         ({"namespace": "ci-?"}, {"namespace": "ci-*"}, False),
         ({"image": {"not": "a"}}, {"image": "b"}, False),
+        ({"image": "a*"}, {"image": {"all": ["a", "ab"]}}, True),
+        ({"image": {"all": "a*"}}, {"image": {"all": "ab"}}, True),
+        ({"image": {"not": "a"}}, {"image": {"all": "b"}}, True),
+        ({"image": {"all": "a*"}}, {"image": "ab"}, False),
         ({"ownerKind": "Job", "squad": "a"}, {"ownerKind": "Job"}, False),
     ],
 )
@@ -214,8 +248,10 @@ def test_previews_know_what_the_controllers_add(tmp_path):
     [
         ("{ownerkinds: Job}", "when.ownerkinds: no attribute is named 'ownerkinds'; did you mean 'ownerKind'?"),
         ("{image: {nott: a}}", "when.image.nott: unknown key; did you mean 'not'?"),
-        ("{image: {not: a, exists: true}}", "when.image: give values, or one of not and exists"),
+        ("{image: {not: a, exists: true}}", "when.image: give values, or one of not, all and exists"),
         ("{image: []}", "when.image: cannot be empty"),
+        ("{image: {all: []}}", "when.image.all: cannot be empty"),
+        ("{image: {all: }}", "when.image: give values, or one of not, all and exists"),
         ("{image: }", "when.image: has no value"),
         ("{ownerKind: Deployment}", "a Deployment never owns a pod itself; write ReplicaSet"),
         ("{hasClaims: some}", "expected true or false"),

@@ -25,6 +25,7 @@ class Described(Section):
     priority_class_name: Text | None = None
     service_account_name: Text | None = None
     runtime_class_name: Text | None = None
+    scheduler_name: Text | None = None
     image: Many[Text] = []
     has_claims: bool = False
 
@@ -45,7 +46,8 @@ class Described(Section):
             "ownerReferences": [{"kind": self.owner_kind}] if self.owner_kind else None,
         }
         spec = self.model_dump(
-            by_alias=True, include={"priority_class_name", "service_account_name", "runtime_class_name"}
+            by_alias=True,
+            include={"priority_class_name", "service_account_name", "runtime_class_name", "scheduler_name"},
         )
         spec |= {"containers": containers, "nodeSelector": self.node_selector or None}
         spec |= {"volumes": [{"ephemeral": {}}] if self.has_claims else None}

@@ -156,6 +156,7 @@ class PodSpec(View, frozen=True):
     priority_class_name: str | None = None
     service_account_name: str | None = None
     service_account: str | None = None
+    scheduler_name: str | None = None
     scheduling_gates: list[View] | None = None
 
     @property

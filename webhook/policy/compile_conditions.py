@@ -67,7 +67,7 @@ class Conditions:
             return Match(patterns=["*"], negated=not wanted.exists)
         # A value that the attribute lists is taken literally, even if it looks like a pattern.
         own = (attribute.default, *(attribute.allowed or ())) if attribute else ()
-        values = wanted.is_ or wanted.not_ or []
+        values = wanted.is_ or wanted.not_ or wanted.all or []
         patterns = [value for value in values if value not in own and ("*" in value or "?" in value)]
         for value in values:
             if attribute:
@@ -77,7 +77,8 @@ class Conditions:
                     check(value)
                 except ValueError as error:
                     self._faults.append(Fault(at, str(error)))
-        return Match(set(values).difference(patterns), patterns, negated=wanted.not_ is not None)
+        exact = set(values).difference(patterns)
+        return Match(exact, patterns, negated=wanted.not_ is not None, every=wanted.all is not None)
 
     def _check_allowed(self, name: str, value: str, at: KeyPath, *, is_pattern: bool) -> None:
         allowed = self.attributes[name].allowed

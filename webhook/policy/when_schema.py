@@ -23,6 +23,8 @@ class MatchSection(Section):
     is_: _Values | None = Field(None, alias="is")
     not_: _Values | None = Field(None, alias="not")
     """The condition holds if none of the pod's values is one of these."""
+    all: _Values | None = None
+    """The condition holds if each of the pod's values is one of these, such as the image of every container."""
     exists: bool | None = None
     """Whether the pod has any value."""
 
@@ -36,7 +38,7 @@ class MatchSection(Section):
     @model_validator(mode="after")
     def _says_one_thing(self) -> Self:
         if len(self.model_fields_set) != 1:
-            raise ValueError("give values, or one of not and exists")
+            raise ValueError("give values, or one of not, all and exists")
         return self
 
     @model_serializer(mode="wrap")

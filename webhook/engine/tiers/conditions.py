@@ -26,6 +26,7 @@ BUILT_INS: dict[str, Callable[[Pod, str], Iterable[str | None]]] = {
     "priorityClassName": lambda pod, _: (pod.spec.priority_class_name,),
     "serviceAccountName": lambda pod, _: (pod.spec.service_account_name or pod.spec.service_account or "default",),
     "runtimeClassName": lambda pod, _: (pod.spec.runtime_class_name,),
+    "schedulerName": lambda pod, _: (pod.spec.scheduler_name or "default-scheduler",),
     "image": lambda pod, _: [each.image for each in (*(pod.spec.containers or ()), *(pod.spec.init_containers or ()))],
     "hasClaims": lambda pod, _: ("true" if pod.spec.has_claims else "false",),
 }
@@ -51,17 +52,25 @@ class Span(Struct, frozen=True):
 
 
 class Match:
-    """Holds when one of the pod's values is listed or fits a pattern; negated, when none is."""
+    """Holds when one of the pod's values is listed or fits a pattern.
 
-    __slots__ = ("_globs", "exact", "negated", "patterns")
+    With `negated` it holds when none is. With `every` it holds when the pod has values, and each of them is.
+    """
 
-    def __init__(self, exact: Iterable[str] = (), patterns: Iterable[str] = (), *, negated: bool = False) -> None:
+    __slots__ = ("_globs", "every", "exact", "negated", "patterns")
+
+    def __init__(
+        self, exact: Iterable[str] = (), patterns: Iterable[str] = (), *, negated: bool = False, every: bool = False
+    ) -> None:
         self.exact = frozenset(exact)
         self.patterns = tuple(patterns)
         self.negated = negated
+        self.every = every
         self._globs: Globs = plain_globs(self.patterns)
 
     def holds(self, values: Sequence[str]) -> bool:
+        if self.every:
+            return bool(values) and all(value in self.exact or value in self._globs for value in values)
         for value in values:
             if value in self.exact or value in self._globs:
                 return not self.negated
@@ -71,9 +80,10 @@ class Match:
         """Whether the other match holds wherever this one does. `single` says that a pod has at most one value."""
         if self.negated:
             return other.negated and other._is_among(self)
+        lists_all_values = single or self.every
         if other.negated:
-            return single and not self.patterns and other.holds(sorted(self.exact))
-        return self._is_among(other)
+            return lists_all_values and not self.patterns and other.holds(sorted(self.exact))
+        return (lists_all_values or not other.every) and self._is_among(other)
 
     def _is_among(self, other: "Match") -> bool:
         # A star can stand for another pattern's wildcards too, and a question mark cannot.

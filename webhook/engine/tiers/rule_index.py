@@ -34,11 +34,12 @@ class ConditionIndex:
 class _Matches:
     """What each condition asks of one fact, if anything."""
 
-    __slots__ = ("_by_end", "_exact", "_negated", "concerned")
+    __slots__ = ("_by_end", "_every", "_exact", "_negated", "concerned")
 
     def __init__(self, matches: Sequence[Match | None]) -> None:
         self.concerned = mask_of(match is not None for match in matches)
         self._negated = mask_of(match is not None and match.negated for match in matches)
+        self._every = mask_of(match is not None and match.every for match in matches)
         self._exact: dict[str, int] = {}
         patterns: dict[str, int] = {}
         for position, match in enumerate(matches):
@@ -54,11 +55,13 @@ class _Matches:
         self._by_end = [(slice(n) if n >= 0 else slice(n, None), filed) for n, filed in by_end.items()]
 
     def holding(self, values: Sequence[str], among: int) -> int:
-        hit = 0
+        hit_by_any = missed_by_any = 0
         for value in values:
-            hit |= self._exact.get(value, 0)
+            hit = self._exact.get(value, 0)
             for end, filed in self._by_end:
                 for globs, mask in filed.get(value[end], ()):
                     if mask & among and value in globs:
                         hit |= mask
-        return (hit ^ self._negated) | ~self.concerned
+            hit_by_any |= hit
+            missed_by_any |= self._every & ~hit
+        return ((hit_by_any & ~missed_by_any) ^ self._negated) | ~self.concerned
