@@ -1,6 +1,7 @@
 """The chart renders what kustomize does, under any name."""
 
 import json
+import shutil
 
 import pytest
 import yaml
@@ -102,6 +103,7 @@ def test_the_policy_arrives_as_it_was_written_or_as_a_mapping_with_nothing_added
         ("controler.enabled=true", "controler"),
         ("certificate.mode=acme", "certificate/mode"),
         ("policy=", "policy"),
+        ("image.repository=null", "missing property 'repository'"),
         ("port=8080", "must differ"),
         ("hostNetwork=true", "the kubelet's"),
         ("certificate.caBundle=x", "only for certificate.mode own"),
@@ -110,3 +112,23 @@ def test_the_policy_arrives_as_it_was_written_or_as_a_mapping_with_nothing_added
 def test_a_wrong_value_is_refused(value, words):
     result = helm("template", CHART, "--set", value, check=False)
     assert (result.returncode, words in result.stderr) == (1, True)
+
+
+@pytest.mark.parametrize("value", list(yaml.safe_load((CHART / "values.yaml").read_text())))
+def test_a_value_that_is_set_to_null_is_not_needed_or_is_named_as_missing(value):
+    result = helm("template", CHART, f"--set={value}=null", check=False)
+    assert result.returncode == 0 or f"missing property '{value}'" in result.stderr
+
+
+def test_a_parent_chart_can_switch_it_on_and_off_and_empty_the_excluded_namespaces(tmp_path):
+    dependency = {"name": "poolfit", "version": __version__, "condition": "poolfit.enabled"}
+    parent = {"apiVersion": "v2", "name": "platform", "version": "1.0.0", "dependencies": [dependency]}
+    (tmp_path / "Chart.yaml").write_text(json.dumps(parent))
+    (tmp_path / "values.yaml").write_text("poolfit: {enabled: true}")
+    shutil.copytree(CHART, tmp_path / "charts" / "poolfit")
+    objects = comparable(
+        helm("template", "all", tmp_path, "--namespace=own", "--set=poolfit.excludedNamespaces=null").stdout
+    )
+    [webhook] = objects["MutatingWebhookConfiguration", "all-poolfit"]["webhooks"]
+    assert webhook["namespaceSelector"]["matchExpressions"][0]["values"] == ["own"]
+    assert helm("template", tmp_path, "--set=poolfit.enabled=false").stdout.strip() == ""

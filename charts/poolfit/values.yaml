@@ -10,7 +10,7 @@ imagePullSecrets: []
 replicas: # 2, or 3 with failClosed.
 # While poolfit cannot be reached, refuse pods instead of admitting them unplaced. It then runs at high priority.
 failClosed: false
-# The webhook is never called for these, nor for the release's own namespace.
+# The webhook is never called for these, nor for the release's own namespace. Write [] for none.
 excludedNamespaces: [kube-system, kube-node-lease]
 
 # Besides 443, the one port that a private GKE control plane may reach. On Fargate and with hostNetwork it is the

@@ -2,6 +2,8 @@ apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration
 metadata:
   name: poolfit
+  # AKS would add to the namespaceSelector, and fight with whatever applies it. The selector leaves out AKS's namespaces itself.
+  annotations: { admissions.enforcer/disabled: "true" }
 webhooks:
   - name: pods.poolfit.dev
     # No caBundle: the server writes it, and a GitOps tool would fight over one that was rendered.
@@ -18,6 +20,7 @@ webhooks:
       matchExpressions:
         - { key: kubernetes.io/metadata.name, operator: NotIn, values: [kube-system, kube-node-lease, poolfit-system] }
         - { key: poolfit.dev/ignore, operator: NotIn, values: ["true"] }
+        - { key: kubernetes.azure.com/managedby, operator: NotIn, values: [aks] }
     # Each is guarded with has(): an error here would skip the webhook without a word.
     matchConditions:
       - name: not-a-mirror-pod

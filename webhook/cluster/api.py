@@ -24,6 +24,7 @@ from webhook.cluster.credentials import Credentials
 from webhook.cluster.kubeconfig import access_of, kubeconfig_name
 from webhook.engine.basics.wording import printable, shorten
 
+USER_AGENT = "poolfit"  # The API server also takes it as the name of the field manager.
 JSON_PATCH = "application/json-patch+json"
 LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"  # A copy of the whole object, not worth keeping.
 _JSON = "application/json"
@@ -77,7 +78,7 @@ class Api:
         configuration = Configuration()
         self.namespace = "default"
         """The namespace of the kubeconfig's context, or of the pod's service account."""
-        self._headers = HTTPHeaderDict({"Accept": _JSON, "Content-Type": _JSON, "User-Agent": "poolfit"})
+        self._headers = HTTPHeaderDict({"Accept": _JSON, "Content-Type": _JSON, "User-Agent": USER_AGENT})
         self._credentials: Credentials | None = None
         as_pod = kubeconfig is None and context is None and in_cluster() and "KUBECONFIG" not in os.environ
         try:

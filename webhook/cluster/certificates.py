@@ -10,10 +10,11 @@ The Secret holds ca.crt (the signing CA first, then any on their way out), ca.ke
 import base64
 import logging
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 
-from webhook.cluster.api import JSON_PATCH, Api, ClusterError, Object
+from webhook.cluster.api import JSON_PATCH, USER_AGENT, Api, ClusterError, Object
 from webhook.cluster.installation import Installation, ca_bundle_of, data_of
 from webhook.cluster.pki import (
     Certificate,
@@ -146,7 +147,7 @@ class CertificateManager:
         return time.monotonic() - self._switched_at >= 2 * self._lifetimes.overlap
 
     def _publish(self, config: Object, bundle: bytes) -> None:
-        """Patches only caBundle, because AKS and GKE rewrite other fields, and GitOps tools own the rest."""
+        """Patches only caBundle, because GKE rewrites other fields, and GitOps tools own the rest."""
         encoded = base64.b64encode(bundle).decode()
         patch = [
             {"op": "add", "path": f"/webhooks/{index}/clientConfig/caBundle", "value": encoded}
@@ -154,8 +155,16 @@ class CertificateManager:
             if ca_bundle_of(webhook) != bundle
         ]
         if patch:
-            version = config["metadata"]["resourceVersion"]
-            patch.append({"op": "replace", "path": "/metadata/resourceVersion", "value": version})
-            path = self._installation.webhook_config_path
-            self._api.call("PATCH", path, patch, headers={"Content-Type": JSON_PATCH}, timeout=_CALL_SECONDS)
+            config = self._patch(config, patch)
             log.info("wrote the caBundle of %s", self._installation.webhook_config)
+        # A tool that applies server-side, as Helm 4 does, cannot set a field that another manager owns. It leaves a
+        # field without an owner alone, until it is given a caBundle of its own.
+        managers = config["metadata"].get("managedFields") or ()
+        others = [each for each in managers if (each.get("manager"), each.get("operation")) != (USER_AGENT, "Update")]
+        if len(others) < len(managers) and any(each.get("operation") == "Apply" for each in others):
+            self._patch(config, [{"op": "replace", "path": "/metadata/managedFields", "value": others}])
+
+    def _patch(self, config: Object, operations: Sequence[object]) -> Object:
+        version = {"op": "replace", "path": "/metadata/resourceVersion", "value": config["metadata"]["resourceVersion"]}
+        path, headers = self._installation.webhook_config_path, {"Content-Type": JSON_PATCH}
+        return self._api.call("PATCH", path, [*operations, version], headers=headers, timeout=_CALL_SECONDS)

@@ -9,7 +9,7 @@ kind: Deployment
 metadata:
   {{- include "poolfit.metadata" (list . "") | nindent 2 }}
 spec:
-  replicas: {{ .Values.replicas | default (ternary 3 2 .Values.failClosed) }}
+  replicas: {{ .Values.replicas | default (ternary 3 2 (.Values.failClosed | default false)) }}
   minReadySeconds: 5
   strategy:
     rollingUpdate: { maxUnavailable: 0, maxSurge: 1 }

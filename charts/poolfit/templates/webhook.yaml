@@ -4,9 +4,12 @@ apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration
 metadata:
   {{- include "poolfit.clusterMetadata" (list . "") | nindent 2 }}
-  {{- if eq $certificate.mode "cert-manager" }}
-  annotations: { cert-manager.io/inject-ca-from: {{ .Release.Namespace }}/{{ $name }} }
-  {{- end }}
+  annotations:
+    {{- /* AKS would add to the namespaceSelector, and so take it from Helm. The selector leaves out AKS's namespaces itself. */}}
+    admissions.enforcer/disabled: "true"
+    {{- if eq $certificate.mode "cert-manager" }}
+    cert-manager.io/inject-ca-from: {{ .Release.Namespace }}/{{ $name }}
+    {{- end }}
 webhooks:
   - name: pods.poolfit.dev
     clientConfig:
@@ -19,15 +22,16 @@ webhooks:
       - { apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE], scope: Namespaced }
     admissionReviewVersions: [v1]
     sideEffects: NoneOnDryRun
-    failurePolicy: {{ ternary "Fail" "Ignore" .Values.failClosed }}
+    failurePolicy: {{ ternary "Fail" "Ignore" (.Values.failClosed | default false) }}
     reinvocationPolicy: IfNeeded
     timeoutSeconds: 3
     namespaceSelector:
       matchExpressions:
         - key: kubernetes.io/metadata.name
           operator: NotIn
-          values: {{ append .Values.excludedNamespaces .Release.Namespace | uniq | toJson }}
+          values: {{ append (.Values.excludedNamespaces | default list) .Release.Namespace | uniq | toJson }}
         - { key: poolfit.dev/ignore, operator: NotIn, values: ["true"] }
+        - { key: kubernetes.azure.com/managedby, operator: NotIn, values: [aks] }
     matchConditions:
       - name: not-a-mirror-pod
         expression: >-
