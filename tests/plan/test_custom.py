@@ -19,6 +19,13 @@ def custom(kind, version="example.io/v1", name="c", **spec):
     return {"apiVersion": version, "kind": kind, "metadata": {"name": name}, "spec": spec}
 
 
+def knative(**annotations):
+    annotations = {f"autoscaling.knative.dev/{key}": value for key, value in annotations.items()}
+    return custom(
+        "Service", "serving.knative.dev/v1", template={"metadata": {"annotations": annotations}, **template()}
+    )
+
+
 def dumped(manifest, owner=None):
     owners = {"ownerReferences": [{"kind": owner["kind"], "name": owner["metadata"]["name"]}]} if owner else {}
     return {**manifest, "metadata": {**manifest["metadata"], "uid": "1", **owners}}
@@ -30,6 +37,7 @@ def cores(report):
 
 RAY = custom("Ray", head={"template": template("2")}, workers=[{"replicas": 4, "template": template()}])
 JOB_SET = custom("Jobs", jobs=[{"replicas": 3, "template": {"spec": {"parallelism": 2, "template": template()}}}])
+LED = {"size": 4, "leaderTemplate": template("2"), "workerTemplate": template()}
 BORROWER = custom("Rollout", replicas=5, workloadRef={"kind": "Deployment", "name": "web"})
 
 
@@ -44,6 +52,13 @@ BORROWER = custom("Rollout", replicas=5, workloadRef={"kind": "Deployment", "nam
         (custom("Model", predictor={"minReplicas": 2, **template()["spec"]}), 2, 2),
         (custom("Job", "batch.volcano.sh/v1alpha1", tasks=[{"replicas": 2, "template": template()}]), 2, 2),
         (custom("Idle", replicas=0, template=template()), 0, 0),
+        (custom("LeaderWorkerSet", replicas=3, leaderWorkerTemplate=LED), 12, 15),
+        (custom("LeaderWorkerSet", replicas=2, leaderWorkerTemplate={"size": 6, "workerTemplate": template()}), 12, 12),
+        (custom("LeaderWorkerSet", leaderWorkerTemplate=LED | {"size": None}), 1, 2),
+        (custom("RayCluster", workers=[{"replicas": 2, "numOfHosts": 4, "template": template()}]), 8, 8),
+        (knative(**{"min-scale": "5", "max-scale": "9"}), 5, 5),
+        (knative(minScale="3"), 3, 3),
+        (knative(minScale="0"), 1, 1),
     ],
 )
 def test_embedded_templates_count_with_their_nearest_replicas(plan, resource, pods, cpu):
@@ -79,6 +94,20 @@ def test_every_kind_that_is_passed_over_is_named_however_many_and_no_built_in_on
 def test_a_resource_that_is_read_in_part_says_which_part_is_missing(plan):
     report = plan(custom("Spark", driver={"template": template()}, executor={"instances": 9}), policy=BOTH)
     assert any(note.endswith("no template: Spark c at spec.executor.") for note in report["notes"])
+
+
+@pytest.mark.parametrize("kind", ["ClusterTrainingRuntime", "WorkflowTemplate", "ClusterAnalysisTemplate"])
+def test_a_blueprint_makes_no_pods_and_is_named(plan, kind):
+    report = plan(custom(kind, jobs=[{"replicas": 2, "template": template("99")}]), policy=BOTH)
+    assert (report["pods"], report["passedOver"], report["exit"]) == (0, {}, 0)
+    assert any(note.startswith("Counted as no pods") and kind in note for note in report["notes"])
+
+
+def test_an_autoscalers_minimum_counts_whole_groups_of_a_leader_worker_set(plan):
+    target = {"kind": "LeaderWorkerSet", "name": "c"}
+    scaler = custom("HorizontalPodAutoscaler", "autoscaling/v2", scaleTargetRef=target, minReplicas=5)
+    report = plan(custom("LeaderWorkerSet", leaderWorkerTemplate=LED), scaler, policy=BOTH)
+    assert (report["pods"], cores(report)) == (20, 25)
 
 
 def test_a_borrowed_template_counts_wherever_its_deployment_stands(plan):

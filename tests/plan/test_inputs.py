@@ -7,6 +7,7 @@ import pytest
 import yaml
 
 from tests.support import commands
+from tests.support.clusters import ZONE, claim, node, storage_class
 from tests.support.plans import LARGE, SMALL, deployment, only, running, tier
 from tests.support.pods import TIER, admit, pod, policy, workload
 from tests.support.tools import TIERS, reference_data
@@ -87,6 +88,14 @@ def test_kubectl_get_all_counts_each_pod_once(plan, pods, expected):
 
 def test_a_manifest_takes_the_place_of_its_running_pods(plan):
     assert pods_by_tier(plan(web_pods(3), deployment("web", 7, tier="large"), policy=BOTH)) == {"large": 7}
+
+
+@pytest.mark.parametrize(("volume", "reason"), [("data", "default-tier"), ("other", "alone-volume")])
+def test_a_claim_template_replaces_the_volume_of_its_name(plan, volume, reason):
+    template = pod(volumes=[{"name": volume, "persistentVolumeClaim": {"claimName": "absent"}}])
+    database = workload("StatefulSet", template, volumeClaimTemplates=[claim("data")])
+    cluster = [storage_class("late"), node("small", {ZONE: "a"}), node("large", {ZONE: "b"})]
+    assert plan([database, *cluster], policy=BOTH, flags=["--workloads"])["workloads"][0]["reason"] == reason
 
 
 def test_an_object_that_is_given_twice_counts_once(plan):

@@ -5,9 +5,11 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 _COUNTS = ("replicas", "replicaCount", "instances", "count", "minReplicas", "minReplicaCount")
+_KNATIVE_MINIMUM = ("autoscaling.knative.dev/min-scale", "autoscaling.knative.dev/minScale")
 _OF_A_JOB = frozenset(("parallelism", "completions", "backoffLimit"))
 # Policy engines and overlays hold what looks like a pod, to match or to change others with.
 _NO_PODS = re.compile(r"patch|pattern|overlay|^(status|metadata|mutate|validate)$", re.IGNORECASE)
+_BLUEPRINT = re.compile(r".*(Template|TrainingRuntime|ServingRuntime|Definition|Class|Blueprint)")
 _NAME = re.compile(r"[a-z0-9][-a-z0-9]*")
 
 
@@ -16,11 +18,16 @@ class Embedded(NamedTuple):
     template: dict[str, Any] | None
     """None where pods or resources are asked for with no template, so that only the operator knows the pod."""
     counts: dict[str, Any]
-    """The nearest replica count as `replicas`, and a Job's `parallelism` and `completions`."""
+    """The nearest replica count as `replicas`, the pods in a replica as `size`, and a Job's own counts."""
 
     @property
     def is_job(self) -> bool:
         return not _OF_A_JOB.isdisjoint(self.counts)
+
+
+def is_blueprint(kind: str) -> bool:
+    """Whether the kind's name says that it makes no pods, and only describes those of the objects that refer to it."""
+    return _BLUEPRINT.fullmatch(kind) is not None
 
 
 def embedded_in(resource: dict[str, Any]) -> list[Embedded]:
@@ -37,12 +44,32 @@ def _within(value: Any, key: str, path: str, counts: dict[str, Any]) -> Iterator
     own = next(({"replicas": value[name]} for name in _COUNTS if _is_number(value.get(name))), {})
     counts = counts | own | {name: value[name] for name in _OF_A_JOB if _is_number(value.get(name))}
     if _is_pod_spec(value.get("spec")):
-        yield Embedded(path, value, counts)
+        yield Embedded(path, value, counts | _knative_minimum(value))
     elif path != "spec" and _is_pod_spec(value) and all("image" in each for each in value["containers"]):
         yield Embedded(path, {"spec": value}, counts)
     else:
-        inner = [each for name, item in value.items() for each in _within(item, str(name), f"{path}.{name}", counts)]
+        inner = [
+            each
+            for name, item in value.items()
+            for each in _within(item, str(name), f"{path}.{name}", counts | _replica_size(value, name))
+        ]
         yield from inner or ([Embedded(path, None, counts)] if own or _has_requests(value) else [])
+
+
+def _replica_size(parent: dict[str, Any], key: str) -> dict[str, Any]:
+    """A replica of a LeaderWorkerSet is `size` pods, its leader among them. One of Ray's workers is `numOfHosts`."""
+    if key == "workerTemplate":
+        size = parent["size"] if _is_number(parent.get("size")) else 1
+        return {"size": size, "has_leader": bool(parent.get("leaderTemplate"))}
+    return {"size": parent["numOfHosts"]} if _is_number(parent.get("numOfHosts")) else {}
+
+
+def _knative_minimum(template: dict[str, Any]) -> dict[str, Any]:
+    """A service that may scale to zero still counts as one pod, or the plan would not show where it goes."""
+    metadata = template.get("metadata")
+    annotations = metadata.get("annotations") if isinstance(metadata, dict) else None
+    given = [annotations.get(key) for key in _KNATIVE_MINIMUM] if isinstance(annotations, dict) else []
+    return next(({"replicas": each} for each in given if _is_number(each) and each not in (0, "0")), {})
 
 
 def _is_number(value: Any) -> bool:

@@ -4,13 +4,14 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from dataclasses import replace as replace_field
 from typing import Any
 
 from msgspec import Struct, field
 from msgspec.structs import replace
 
 from webhook.cluster.shapes import Shape
-from webhook.commands.embedded_templates import Embedded, embedded_in
+from webhook.commands.embedded_templates import Embedded, embedded_in, is_blueprint
 from webhook.documents.objects import Found
 from webhook.engine.basics.wording import listed, quoted
 from webhook.engine.pod import ClaimTemplate, EphemeralSource, Owner, Pod, Requirements, VolumeSource
@@ -50,12 +51,16 @@ class Workload:
     """The pod as the input has it, with all its fields, so that a patch can be applied to it."""
     template_path: str = ""
     """The path to the pod template, if the workload is a custom resource."""
+    replica_size: int = 1
+    """How many of these pods an autoscaler adds with each replica."""
 
 
 class _Counts(Struct):
     replicas: int = 1
     parallelism: int = 1
     completions: int | None = None
+    size: int = 1
+    has_leader: bool = False
     claims: list[ClaimTemplate] | None = field(default=None, name="volumeClaimTemplates")
 
     def of(self, name: str, found: Found) -> int:
@@ -93,6 +98,7 @@ class Workloads:
         self._deployments: dict[tuple[str, str], dict[str, Any]] = {}
         self._borrowers: list[Found] = []
         self._custom: set[str] = set()
+        self._blueprints: set[str] = set()
         self._partly: list[str] = []
         self.passed_over: Counter[str] = Counter()
         """How many objects of each kind had no pod template."""
@@ -127,6 +133,9 @@ class Workloads:
         found.check_depth()
         parts = embedded_in(found.data)
         workloads = [self._embedded(found, each, each.template) for each in parts if each.template]
+        if is_blueprint(found.kind):
+            self._blueprints.add(found.kind)
+            return [replace_field(each, replicas=0) for each in workloads]
         if workloads:
             self._custom.add(found.kind)
             self._partly += [f"{found.kind} {workloads[0].name} at {each.path}" for each in parts if not each.template]
@@ -138,9 +147,11 @@ class Workloads:
 
     def _embedded(self, found: Found, part: Embedded, template: dict[str, Any]) -> Workload:
         counts = found.read(_Counts, part.counts)
-        replicas = counts.of("replicas", found) * counts.of("parallelism", found)
+        size = max(counts.of("size", found) - counts.has_leader, 0) * counts.of("parallelism", found)
         owner = "Job" if part.is_job else found.kind
-        return _from_template(found, template, owner, replicas, self._default_namespace, path=part.path)
+        pods = counts.of("replicas", found) * size
+        workload = _from_template(found, template, owner, pods, self._default_namespace, path=part.path)
+        return replace_field(workload, replica_size=size)
 
     def borrowing(self) -> Iterator[tuple[Workload, Found]]:
         """Yields the workloads that use a Deployment's template. Call it after all objects are read."""
@@ -161,6 +172,8 @@ class Workloads:
                 f"Read from the pod templates that they embed, each with the nearest replica count: "
                 f"{listed(kinds, len(kinds))}. Their operators may change those pods, or add others."
             )
+        if kinds := sorted(self._blueprints):
+            yield f"Counted as no pods, since they only describe those of other objects: {listed(kinds, len(kinds))}."
         if self._partly:
             yield f"Read in part, since they also ask for pods or resources with no template: {listed(self._partly)}."
         if kinds := [f"{kind} ({count:,})" for kind, count in sorted(self.passed_over.items())]:
@@ -206,7 +219,11 @@ def _from_template(
     if claims:
         _check_numbers(found, [each.spec.resources for each in claims])
         named = [replace(each, metadata=replace(each.metadata, name=f"{each.metadata.name}-{name}")) for each in claims]
-        volumes = [*(pod.spec.volumes or ()), *(VolumeSource(ephemeral=EphemeralSource(each)) for each in named)]
+        # The StatefulSet controller drops a volume that has the name of a claim template.
+        taken = [each.metadata.name for each in claims]
+        pairs = zip(pod.spec.volumes or (), manifest["spec"].get("volumes") or (), strict=True)
+        volumes = [volume for volume, raw in pairs if raw.get("name") not in taken]
+        volumes += [VolumeSource(ephemeral=EphemeralSource(each)) for each in named]
         pod = replace(pod, spec=replace(pod.spec, volumes=volumes))
     return Workload(found.kind, meta.namespace or default_namespace, name, replicas, pod, given, manifest, path)
 

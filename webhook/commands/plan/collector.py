@@ -53,7 +53,8 @@ class Collector:
         self._dumped: dict[WorkloadName, tuple[list[Group], WorkloadName]] = {}
         self._custom: set[WorkloadName] = set()
         self._used_namespaces: set[str] = set()
-        self._least_pods: dict[WorkloadName, int] = {}
+        self._least_replicas: dict[WorkloadName, int] = {}
+        self._replica_sizes: dict[WorkloadName, list[int]] = {}
         self._slips: dict[str, WorkloadName] = {}
         self._finished = 0
         self._repeated = 0
@@ -62,7 +63,7 @@ class Collector:
         if found.kind == "HorizontalPodAutoscaler":
             scaler = found.read(_Autoscaler)
             target, namespace = scaler.spec.scale_target_ref, scaler.metadata.namespace or self.default_namespace
-            self._least_pods[WorkloadName(target.kind, namespace, target.name)] = scaler.spec.min_replicas or 1
+            self._least_replicas[WorkloadName(target.kind, namespace, target.name)] = scaler.spec.min_replicas or 1
         elif not self.cluster.add(found) and (items := self._workloads.of(found)):
             self._add(items, found)
 
@@ -98,7 +99,7 @@ class Collector:
     def _add_controller(self, name: WorkloadName, items: list[Workload], found: Found) -> None:
         groups = [Group(name, self._template(item.namespace, item.pod), item.replicas) for item in items]
         metadata = found.data.get("metadata") or {}
-        if items[0].template_path:
+        if items[0].template_path and any(item.replicas for item in items):
             self._custom.add(name)
         if is_read_back(found.data):
             owners = found.read(Metadata, {"ownerReferences": metadata.get("ownerReferences")})
@@ -106,6 +107,9 @@ class Collector:
         elif metadata.get("name"):
             self._repeated += name in self._manifests
             self._manifests[name] = groups
+            # Where templates have counts of their own, it is not known which of them an autoscaler changes.
+            scalable = len(items) == 1 or name.kind == "LeaderWorkerSet"
+            self._replica_sizes[name] = [item.replica_size * scalable for item in items]
         else:
             self.groups += groups
 
@@ -155,8 +159,8 @@ class Collector:
 
     def _to_be(self) -> Iterator[Group]:
         for name, groups in self._manifests.items():
-            least = self._least_pods.get(name, 0) if len(groups) == 1 else 0
-            yield from (group._replace(pods=max(group.pods, least)) for group in groups)
+            for group, size in zip(groups, self._replica_sizes[name], strict=True):
+                yield group._replace(pods=max(group.pods, size * self._least_replicas.get(name, 0)))
 
     def _without_pods(self, running: list[Group], parents: set[tuple[str, str]]) -> Iterator[Group]:
         """Yields the controllers that were read back from a cluster, and have neither running pods nor a manifest."""
