@@ -4,6 +4,7 @@ import csv
 import json
 import random
 from collections import Counter
+from itertools import product
 
 import pytest
 import yaml
@@ -77,13 +78,17 @@ def all_different():
     return [(rng.randint(100, 12_000), rng.randint(100, 60_000), 0) for _ in range(SAMPLE)]
 
 
+def small_pods():
+    """Most are so small that the pod limit matters. Largest first, they would take 28 nodes."""
+    rng, sizes = random.Random(0), []
+    while len(sizes) < SAMPLE:
+        cpu = rng.choice([50, 100, 100, 100, 250, 250, 500, 1000, 2000])
+        sizes += [(cpu, cpu * rng.choice([1, 2, 4]), 0)] * rng.choice([1, 1, 2, 2, 3, 5, 12])
+    return sizes[:SAMPLE]
+
+
 def shuffled(sizes, _room):
-    """The estimate packs the largest first. A cluster's pods come in no such order."""
     return random.Random(0).sample(sizes, len(sizes))
-
-
-def margin(nodes):
-    return max(1, nodes // 20)
 
 
 def wait_for_the_scheduler_to_see_every_node(cluster):
@@ -94,12 +99,22 @@ def wait_for_the_scheduler_to_see_every_node(cluster):
     cluster.bound_pods(name)
 
 
-@pytest.mark.parametrize("sample", [trace_sample, trace_without_gpus, all_different])
-@pytest.mark.parametrize("order", [largest_first, shuffled])
-def test_the_scheduler_binds_every_pod_on_the_predicted_nodes_give_or_take_five_percent(cluster, sample, order):
+@pytest.mark.parametrize(
+    ("sample", "order", "percent"),
+    [
+        *product([trace_sample, trace_without_gpus, all_different], [largest_first, shuffled], [5]),
+        (small_pods, shuffled, 10),
+    ],
+)
+def test_the_scheduler_binds_every_pod_on_the_predicted_nodes_give_or_take_a_margin(cluster, sample, order, percent):
+    def margin(nodes):
+        return max(1, nodes * percent // 100)
+
     sizes, namespace = sample(), cluster.add_namespace()
     rules = yaml.safe_load((ROOT / "benchmarks" / "plan_pools.yaml").read_text())
     rules["tiers"] |= tier("gpu", "127610m", "964689Mi", 30, more={GPU: 8, "pods": 110})
+    if sample is small_pods:
+        rules = only(tier("dense", "15890m", "58000Mi", more={"pods": 30}))
     for name, fields in rules["tiers"].items():  # Each sample has nodes of its own.
         fields["nodeSelector"] = {"pool": f"{namespace}-{name}"}
     table = "cpu_milli,memory_mib,gpus\n" + "".join(f"{cpu},{memory},{gpus}\n" for cpu, memory, gpus in sizes)

@@ -1,12 +1,13 @@
-"""Packs pods onto nodes of one size: first fit, largest first.
+"""Packs pods onto nodes of one size by first fit, in two orders, and keeps the result with fewer nodes.
 
-That is close to what kube-scheduler does with MostAllocated scoring. A cleverer packing would promise node counts
-that no scheduler reaches. Trying each pod on each node is quadratic, so nodes are filled one at a time, each with
-the largest waiting pods that fit. The result is the same, and a tree finds the next pod in logarithmic time.
+First fit is close to what kube-scheduler does with MostAllocated scoring. A cleverer packing would promise node counts
+that no scheduler reaches. Largest first suits large pods. But it leaves the smallest pods for last, where they meet the
+pod limit together on nearly empty nodes, so the other order is shuffled, as in a real cluster.
 """
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
-from math import inf
+from math import ceil, inf
 from operator import le, truediv
 from typing import NamedTuple
 
@@ -16,6 +17,8 @@ Size = tuple[int, ...]
 # With two resources a search takes at most 4 steps a level. With more, a subtree can seem to hold a fitting pod and
 # not do so. Giving up then leaves a gap on one node, where going on could take quadratic time.
 _MOST_STEPS = 400
+_OPEN_NODES = 64  # In shuffled order a pod tries only this many of the newest nodes, which keeps the time linear.
+_BATCH_NODES = 100  # A batch's last node is partly empty, so a batch of this size overstates by at most 1%.
 
 
 class FilledNode(NamedTuple):
@@ -29,8 +32,66 @@ def largest_first(sizes: Iterable[Size], room: Size) -> list[Size]:
     return sorted(sizes, key=lambda size: (sorted(map(truediv, size, room), reverse=True), size), reverse=True)
 
 
-def pack(sizes: Mapping[Size, int], room: Size, slots: int) -> Iterator[FilledNode]:
+def pack(sizes: Mapping[Size, int], room: Size, slots: int) -> list[FilledNode]:
     """`sizes` has the number of pods of each size, none larger than `room`. A node takes at most `slots` pods."""
+    nodes = list(pack_largest_first(sizes, room, slots))
+    if node_count(nodes) == _fewest_nodes(sizes, room, slots):
+        return nodes
+    return min(nodes, list(pack_shuffled(sizes, room, slots)), key=node_count)
+
+
+def node_count(nodes: Iterable[FilledNode]) -> int:
+    return sum(node.copies for node in nodes)
+
+
+def _fewest_nodes(sizes: Mapping[Size, int], room: Size, slots: int) -> int:
+    totals = [sum([size[at] * count for size, count in sizes.items()]) for at in range(len(room))]
+    return ceil(max(sum(sizes.values()) / slots, *map(truediv, totals, room)))
+
+
+def pack_shuffled(sizes: Mapping[Size, int], room: Size, slots: int) -> Iterator[FilledNode]:
+    """Many pods of few sizes are cut into equal batches, and only one batch is packed."""
+    while sizes:
+        # With no more batches than this, they hold at least half of the pods, and so the loop soon ends.
+        most_batches = sum(sizes.values()) // (2 * len(sizes))
+        batches = max(1, min(most_batches, _fewest_nodes(sizes, room, slots) // _BATCH_NODES))
+        # Sorting by a hash shuffles them so that one more pod leaves the order of the others as it was.
+        batch = sorted([(size, n) for size, count in sizes.items() for n in range(count // batches)], key=hash)
+        for pods in _first_fit([size for size, _ in batch], room, slots):
+            yield FilledNode(Counter(pods), batches)
+        sizes = {size: count % batches for size, count in sizes.items() if count % batches}
+
+
+def _first_fit(pods: list[Size], room: Size, slots: int) -> list[list[Size]]:
+    # All of a node's free amounts are fields of one integer, each with a guard bit above it. One subtraction then
+    # tries a pod in every resource: a field that is too small borrows its guard bit.
+    width = max(slots, *room).bit_length() + 1
+
+    def fields(amounts: Iterable[int]) -> int:
+        return sum([amount << at * width for at, amount in enumerate(amounts)])
+
+    guards = fields([1 << width - 1] * (len(room) + 1))
+    empty, needs = guards + fields((slots, *room)), {size: fields((1, *size)) for size in set(pods)}
+    free: list[int] = []
+    nodes: list[list[Size]] = []
+    for size in pods:
+        need = needs[size]
+        for at in range(max(0, len(free) - _OPEN_NODES), len(free)):
+            if (free[at] - need) & guards == guards:
+                free[at] -= need
+                nodes[at].append(size)
+                break
+        else:
+            free.append(empty - need)
+            nodes.append([size])
+    return nodes
+
+
+def pack_largest_first(sizes: Mapping[Size, int], room: Size, slots: int) -> Iterator[FilledNode]:
+    """Fills one node at a time, each with the largest waiting pods that fit.
+
+    That gives the same as trying each pod on each node, which is quadratic. A tree finds the next pod instead.
+    """
     order = largest_first(sizes, room)
     waiting = [sizes[size] for size in order]
     by_resource: dict[int, list[int]] = {}
