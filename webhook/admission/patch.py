@@ -13,9 +13,11 @@ from webhook.engine.decision import Decision
 from webhook.engine.peerpods.choose_machine import MACHINE_TYPE
 from webhook.engine.pod import Pod
 from webhook.engine.record.record import RECORD
+from webhook.engine.snapshot.detours import DETOUR
 from webhook.engine.tiers.slots import DELETION_COST, SLOT
 
 _TAINTS_POLICY = "/spec/topologySpreadConstraints/{}/nodeTaintsPolicy"
+_MIN_DOMAINS = "/spec/topologySpreadConstraints/{}/minDomains"
 
 
 def patch_for(pod: Pod, decision: Decision) -> list[Operation]:
@@ -38,8 +40,12 @@ def patch_for(pod: Pod, decision: Decision) -> list[Operation]:
     if added.honour_taints != undone.honour_taints:
         operations += [Operation("remove", _TAINTS_POLICY.format(index)) for index in undone.honour_taints]
         operations += [Operation("add", _TAINTS_POLICY.format(index), "Honor") for index in added.honour_taints]
-    if added.slot != undone.slot:
-        operations += _edit_map("/metadata/labels", pod.meta.labels, {SLOT: added.slot})
+    if added.min_domains != undone.min_domains:
+        operations += [Operation("remove", _MIN_DOMAINS.format(index)) for index in undone.min_domains]
+        operations += [Operation("add", _MIN_DOMAINS.format(at), least) for at, least in added.min_domains.items()]
+    if added.slot != undone.slot or added.detour != undone.detour:
+        labels = ((SLOT, added.slot, undone.slot), (DETOUR, added.detour, undone.detour))
+        operations += _edit_map("/metadata/labels", pod.meta.labels, {k: new for k, new, old in labels if new != old})
     on_annotations = _edit_map("/metadata/annotations", pod.meta.annotations, annotations)
     if on_annotations and pod.metadata is None:
         operations.append(Operation("add", "/metadata", {}))

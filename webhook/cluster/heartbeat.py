@@ -1,30 +1,58 @@
-"""A Lease that every controller renews, by which doctor knows that one runs. It elects no leader."""
+"""Leases that every controller renews, as signs of life. They elect no leader."""
 
+import time
 from datetime import UTC, datetime
+
+import msgspec
 
 from webhook.cluster.api import Api, ClusterError
 from webhook.cluster.installation import Installation
+from webhook.cluster.resources import Resource
+from webhook.cluster.shapes import Shape
+from webhook.engine.pod import View
 
-BEAT_SECONDS = 10
-_GOOD_FOR = 60  # Seconds, with room for clocks that differ.
-_NAME = "poolfit-controller"
+BEAT_SECONDS = 5
+CONTROLLER = "poolfit-controller"
+"""Tells doctor that a controller runs."""
+RESCUE = "poolfit-rescue"
+"""Tells the server that a controller can record detours and delete pods, so that pods may be pinned."""
+_GOOD_FOR = 30  # Seconds, with room for clocks that differ.
 
 
-def _leases(installation: Installation) -> str:
-    return f"/apis/coordination.k8s.io/v1/namespaces/{installation.namespace}/leases"
+class _Spec(View, frozen=True):
+    renew_time: datetime | None = None
+    lease_duration_seconds: int | None = None
 
 
-def beat(api: Api, installation: Installation) -> None:
+class _Shape(Shape, frozen=True):
+    spec: _Spec = _Spec()
+
+    def keep(self) -> float:
+        """Returns when the Lease runs out."""
+        renewed = self.spec.renew_time
+        return renewed.timestamp() + (self.spec.lease_duration_seconds or _GOOD_FOR) if renewed else 0
+
+
+def lease(installation: Installation, name: str) -> Resource[float]:
+    path = f"/apis/coordination.k8s.io/v1/namespaces/{installation.namespace}/leases"
+    return Resource("Lease", path, _Shape, fields=f"metadata.name={name}", optional=True)
+
+
+def beat(api: Api, installation: Installation, name: str) -> None:
     spec = {"renewTime": f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%S.%fZ}", "leaseDurationSeconds": _GOOD_FOR}
-    lease, leases = {"metadata": {"name": _NAME}, "spec": spec}, _leases(installation)
+    body, leases = {"metadata": {"name": name}, "spec": spec}, lease(installation, name)
     try:
-        api.call("PATCH", f"{leases}/{_NAME}", lease, headers={"Content-Type": "application/merge-patch+json"})
+        api.call("PATCH", leases.path_of(name), body, headers={"Content-Type": "application/merge-patch+json"})
     except ClusterError as error:
         if error.status != 404:
             raise
-        api.call("POST", leases, lease)
+        api.call("POST", leases.path, body)
 
 
-def is_beating(api: Api, installation: Installation) -> bool:
-    renewed = (api.find(f"{_leases(installation)}/{_NAME}") or {}).get("spec", {}).get("renewTime")
-    return bool(renewed) and (datetime.now(UTC) - datetime.fromisoformat(renewed)).total_seconds() < _GOOD_FOR
+def beats_until(api: Api, installation: Installation, name: str) -> float:
+    found = api.find(lease(installation, name).path_of(name))
+    return msgspec.convert(found, _Shape).keep() if found else 0
+
+
+def is_beating(api: Api, installation: Installation, name: str = CONTROLLER) -> bool:
+    return time.time() < beats_until(api, installation, name)

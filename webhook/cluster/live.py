@@ -1,4 +1,4 @@
-"""The server's snapshot: kept current by informers, and completed by a look-up where a watch is behind."""
+"""A snapshot that informers keep current, and that a look-up completes where a watch is behind."""
 
 import asyncio
 import logging
@@ -14,15 +14,27 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
+from webhook.cluster import detours, heartbeat
 from webhook.cluster.api import Api, ClusterError
 from webhook.cluster.informer import Informer
+from webhook.cluster.installation import Installation
 from webhook.cluster.objects import FOR_DECISIONS, Objects
-from webhook.cluster.resources import CLAIMS, NAMESPACES, NODES, VOLUMES, Resource
+from webhook.cluster.resources import (
+    CLAIMS,
+    CSI_NODES,
+    DEVICE_CLASSES,
+    NAMESPACES,
+    NODE_POOLS,
+    NODES,
+    VOLUMES,
+    Resource,
+)
 from webhook.cluster.siblings import SPLIT_PODS, Siblings
 from webhook.engine.nodes.storage import MOST_CLAIMS
 from webhook.engine.pod import Namespace
-from webhook.engine.snapshot.node_index import NodeIndex
+from webhook.engine.snapshot.detours import Detours
 from webhook.engine.snapshot.snapshot import Snapshot
+from webhook.engine.tiers.policy import Policy
 
 log = logging.getLogger(__name__)
 
@@ -37,17 +49,26 @@ _Start = Callable[[str, Callable[[], None]], None]
 
 
 class LiveCluster:
-    def __init__(self, api: Api, has_splits: Callable[[], bool]) -> None:
+    def __init__(
+        self, api: Api, installation: Installation, policy: Callable[[], Policy], *, slots: bool = True
+    ) -> None:
+        """Without `slots`, the pods of splits are not followed."""
         self.siblings: Siblings | None = None
         """None unless the policy has a split."""
-        self._has_splits = has_splits
-        self._siblings_stop = threading.Event()
         self.informers: dict[Resource[Any], Informer[Any]] = {
             resource: Informer(api, resource) for resource in FOR_DECISIONS
         }
-        self.snapshot = Snapshot(unseen=tuple(resource.plural for resource in FOR_DECISIONS))
+        self.detours = Informer(api, stored := detours.detours_in(installation))
+        self.snapshot = Snapshot(unseen=tuple(each.plural for each in FOR_DECISIONS if not each.optional))
+        self._lease = Informer(api, lease := heartbeat.lease(installation, heartbeat.RESCUE))
+        self._for_rescue: dict[Resource[Any], Informer[Any]] = {stored: self.detours, lease: self._lease}
+        self._policy, self._slots = policy, slots
+        self._siblings_stop = threading.Event()
         self._api = api
         self._started = time.monotonic()
+        self._tried: set[Resource[Any]] = set()
+        """The optional resources whose first list, whatever it gave, is in the snapshot."""
+        self._built_from: dict[str, object] = {}
         self._lookups: dict[str, Future[_Found]] = {}
         self._threads = ThreadPoolExecutor(4, "lookup")
 
@@ -55,37 +76,71 @@ class LiveCluster:
         """Keeps the snapshot current. `start` runs a named job on a thread, and reports it if it dies."""
         for resource, informer in self.informers.items():
             start(resource.plural, partial(informer.run, stop))
-        built_from, kinds, pause = None, None, 0.0
-        while not stop.wait(max(pause, 0.02)):
+        resting_until = 0.0
+        while not stop.wait(0.02):
             self._follow_siblings(start)
-            # A snapshot shares the informers' own maps, so only a new list or a changed node calls for a new one.
-            state = (self.informers[NODES].changes, [(each, each.lists) for each in self.informers.values()])
-            started, pause = time.thread_time(), 0.0
-            if state != built_from:
-                objects = Objects(FOR_DECISIONS)
-                objects.known = {r: known for r, each in self.informers.items() if (known := each.known) is not None}
-                objects.unseen = [resource for resource in self.informers if resource not in objects.known]
-                kinds = NodeIndex(list(objects[NODES].values()), kinds)
-                unseen = tuple(resource.plural for resource in objects.unseen)
-                peek = self.siblings.peek if self.siblings else None
-                self.snapshot = replace(objects.snapshot(nodes=kinds), unseen=unseen, choose_slot=peek)
-                built_from = state
-                pause = min((time.thread_time() - started) * _REST, 2)
+            if self._for_rescue and self._policy().rescue_after is not None:
+                for resource, informer in self._for_rescue.items():
+                    start(resource.plural, partial(informer.run, stop))
+                self.informers, self._for_rescue = self.informers | self._for_rescue, {}
+            snapshot, tried = self.snapshot, self._tried
+            if time.monotonic() >= resting_until:
+                started = time.thread_time()
+                tried = {resource for resource, each in self.informers.items() if each.lists or each.fault}
+                snapshot = self._rebuilt(snapshot)
+                resting_until = time.monotonic() + min((time.thread_time() - started) * _REST, 2)
+            stored = (self.detours.known or {}).get(detours.NAME, detours.Stored())
+            until = (self._lease.known or {}).get(heartbeat.RESCUE, 0) if self.detours.known is not None else 0
+            peek = self.siblings.peek if self.siblings else None
+            unseen = tuple(each for each in snapshot.unseen if each != SPLIT_PODS.plural)
+            unseen += (SPLIT_PODS.plural,) if self.siblings and self.siblings.informer.known is None else ()
+            self.snapshot = replace(snapshot, detours=Detours(stored.by_key, until), choose_slot=peek, unseen=unseen)
+            self._tried = tried
+
+    def watches(self) -> dict[str, tuple[int, bool]]:
+        """Returns the size of each cache and whether its watch is up. An optional kind counts once it was listed."""
+        followed = [(r, each) for r, each in self.informers.items() if each.known is not None or not r.optional]
+        return {resource.plural: (len(each.known or ()), each.watching) for resource, each in followed}
+
+    def _rebuilt(self, last: Snapshot) -> Snapshot:
+        """A snapshot shares the informers' own maps, so only a new list or a change to an index needs a new one."""
+
+        def state(*resources: Resource[Any]) -> object:
+            return [(self.informers[each].lists, self.informers[each].changes) for each in resources]
+
+        now = {
+            "lists": ([self.informers[each].lists for each in FOR_DECISIONS], state(DEVICE_CLASSES)),
+            # A new node is given some minutes to start its drivers, so time alone changes what the index says.
+            "nodes": (state(NODES, CSI_NODES, NODE_POOLS), time.monotonic() // 60),
+            "volumes": state(VOLUMES),
+        }
+        changed, self._built_from = {name for name in now if now[name] != self._built_from.get(name)}, now
+        if not changed:
+            return last
+        objects = Objects(FOR_DECISIONS)
+        objects.known = {r: known for r in FOR_DECISIONS if (known := self.informers[r].known) is not None}
+        objects.unseen = [each for each in FOR_DECISIONS if not (each.optional or each in objects.known)]
+        nodes = objects.node_index(last.nodes) if "nodes" in changed else last.nodes
+        free = last.storage.free if last.storage and "volumes" not in changed else None
+        return objects.snapshot(nodes=nodes, free=free)
 
     def _follow_siblings(self, start: _Start) -> None:
-        if self._has_splits() and self.siblings is None:
+        has_splits = self._slots and self._policy().has_splits
+        if has_splits and self.siblings is None:
             self.siblings, self._siblings_stop = Siblings(self._api), threading.Event()
             start(SPLIT_PODS.plural, partial(self.siblings.informer.run, self._siblings_stop))
             self.informers = {**self.informers, SPLIT_PODS: self.siblings.informer}
-        elif self.siblings and not self._has_splits():
+        elif self.siblings and not has_splits:
             self._siblings_stop.set()
-            self.siblings, self.informers = None, {resource: self.informers[resource] for resource in FOR_DECISIONS}
+            self.siblings, self.informers = None, {r: each for r, each in self.informers.items() if r is not SPLIT_PODS}
 
     def awaited(self) -> str | None:
         """Names a kind whose first list is still worth waiting for. A partial view is better than no service."""
         patient = time.monotonic() - self._started < _PATIENCE_SECONDS
         namespaces = self.informers[NAMESPACES]
         for resource, informer in self.informers.items():
+            if resource.optional and resource not in self._tried and patient:
+                return resource.plural
             if resource.plural in self.snapshot.unseen:
                 # A starting API server refuses everything, so a refusal counts only once namespaces can be read.
                 # An install that may never read them is broken, and must not replace replicas that work.

@@ -1,5 +1,6 @@
 """A cluster's objects, whether from informers, from one listing or from files, and the snapshot that they make."""
 
+import math
 from collections.abc import Collection
 from copy import copy
 from typing import Any
@@ -9,8 +10,11 @@ from webhook.cluster.informer import list_all
 from webhook.cluster.installation import WEBHOOK, Installation
 from webhook.cluster.resources import (
     CLAIMS,
+    CSI_NODES,
+    DEVICE_CLASSES,
     LIMIT_RANGES,
     NAMESPACES,
+    NODE_POOLS,
     NODES,
     RUNTIME_CLASSES,
     STORAGE_CLASSES,
@@ -23,11 +27,12 @@ from webhook.documents.objects import Found
 from webhook.engine.nodes.node import Node
 from webhook.engine.nodes.storage import Storage
 from webhook.engine.nodes.volumes import FreeVolumes
+from webhook.engine.snapshot.detours import Detours
 from webhook.engine.snapshot.node_index import NodeIndex
 from webhook.engine.snapshot.snapshot import Snapshot
 
 STORAGE: tuple[Resource[Any], ...] = (CLAIMS, VOLUMES, STORAGE_CLASSES)
-FOR_DECISIONS: tuple[Resource[Any], ...] = (NAMESPACES, NODES, *STORAGE)
+FOR_DECISIONS: tuple[Resource[Any], ...] = (NAMESPACES, NODES, *STORAGE, CSI_NODES, NODE_POOLS, DEVICE_CLASSES)
 FOR_PREVIEWS: tuple[Resource[Any], ...] = (*FOR_DECISIONS, LIMIT_RANGES, RUNTIME_CLASSES, WEBHOOKS)
 """A preview must also do what the API server does before it calls the webhook."""
 
@@ -58,6 +63,8 @@ class Objects:
                 else:
                     self.known[resource] = list_all(api, resource, {}, namespace)[0]
             except ClusterError as error:
+                if resource.optional and error.status in (403, 404):
+                    continue
                 if resource in required or error.status != 403:
                     raise
                 self.unseen.append(resource)
@@ -82,6 +89,12 @@ class Objects:
         unseen = ", ".join(resource.plural for resource in self.unseen)
         return [f"Left out of account, for lack of the right to list them: {unseen}."] if unseen else []
 
+    def node_index(self, earlier: NodeIndex | None = None) -> NodeIndex | None:
+        if NODES not in self.known and not self[NODE_POOLS]:
+            return None
+        nodes, pools = list(self[NODES].values()), list(self[NODE_POOLS].values())
+        return None if NODES in self.unseen else NodeIndex(nodes, earlier, pools, self[CSI_NODES])
+
     def snapshot(
         self, installation: Installation | None = None, nodes: NodeIndex | None = None, free: FreeVolumes | None = None
     ) -> Snapshot:
@@ -96,9 +109,13 @@ class Objects:
         return Snapshot(
             self[NAMESPACES],
             scope,
-            (nodes or NodeIndex(self[NODES].values())) if NODES in self.known else None,
-            Storage(self[CLAIMS], self[VOLUMES], self[STORAGE_CLASSES], free or FreeVolumes(self[VOLUMES].values()))
+            nodes or self.node_index(),
+            Storage(
+                self[CLAIMS], self[VOLUMES], self[STORAGE_CLASSES], free or FreeVolumes(list(self[VOLUMES].values()))
+            )
             if has_storage
             else None,
             unseen=tuple(resource.plural for resource in unseen),
+            detours=Detours(served_until=math.inf),  # A preview takes the controller to run, as the policy means it to.
+            device_resources=frozenset(filter(None, list(self[DEVICE_CLASSES].values()))),
         )

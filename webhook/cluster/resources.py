@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Generic, Protocol, TypeVar
 
-from webhook.cluster import shapes, storage_shapes
+from webhook.cluster import node_pool_shape, shapes, storage_shapes
 from webhook.engine.pod import Metadata
 
 Kept = TypeVar("Kept", covariant=True)
@@ -27,6 +27,8 @@ class Resource(Generic[Kept]):
     labels: str = ""
     """`fields` and `labels` are selectors that limit which objects are listed and watched."""
     page_size: int = 500
+    optional: bool = False
+    """Whether to do without it, and say nothing, if the cluster has no such kind or refuses to list it."""
 
     @property
     def plural(self) -> str:
@@ -67,3 +69,8 @@ RUNTIME_CLASSES = Resource("RuntimeClass", "/apis/node.k8s.io/v1/runtimeclasses"
 CLAIMS = Resource("PersistentVolumeClaim", "/api/v1/persistentvolumeclaims", storage_shapes.ClaimShape, namespaced=True)
 VOLUMES = Resource("PersistentVolume", "/api/v1/persistentvolumes", storage_shapes.VolumeShape)
 STORAGE_CLASSES = Resource("StorageClass", "/apis/storage.k8s.io/v1/storageclasses", storage_shapes.ClassShape)
+CSI_NODES = Resource("CSINode", "/apis/storage.k8s.io/v1/csinodes", storage_shapes.CsiNodeShape, optional=True)
+NODE_POOLS = Resource("NodePool", "/apis/karpenter.sh/v1/nodepools", node_pool_shape.NodePoolShape, optional=True)
+DEVICE_CLASSES = Resource(
+    "DeviceClass", "/apis/resource.k8s.io/v1/deviceclasses", shapes.DeviceClassShape, optional=True
+)

@@ -8,12 +8,14 @@ from msgspec.structs import replace
 from webhook.cluster.api import LAST_APPLIED
 from webhook.engine.nodes.node import Node
 from webhook.engine.nodes.selectors import of_selector
-from webhook.engine.nodes.taints import Taint
+from webhook.engine.nodes.taints import CORDON, Taint
 from webhook.engine.pod import LabelSelector, Metadata, Namespace, Pod, PodSpec, View
 from webhook.engine.quantity import Quantity, Resources, parse_resources
 from webhook.engine.size import pod_size
 from webhook.engine.snapshot.snapshot import Scope
 from webhook.engine.steps.skip import MIRROR
+
+_NO_FEATURES: frozenset[str] = frozenset()
 
 
 class Shape(View, frozen=True):
@@ -33,10 +35,12 @@ class NamespaceShape(Shape, frozen=True):
 
 class _NodeSpec(View, frozen=True):
     taints: list[Taint] | None = None
+    unschedulable: bool = False
 
 
 class _NodeStatus(View, frozen=True):
     allocatable: dict[str, Quantity] | None = None
+    declared_features: frozenset[str] | None = None
 
 
 class NodeShape(Shape, frozen=True):
@@ -44,8 +48,22 @@ class NodeShape(Shape, frozen=True):
     status: _NodeStatus = _NodeStatus()
 
     def keep(self) -> Node:
-        room = parse_resources(self.status.allocatable or {})
-        return Node(self.metadata.name or "", _shared(self.metadata.labels), tuple(self.spec.taints or ()), room)
+        room, taints = parse_resources(self.status.allocatable or {}), tuple(self.spec.taints or ())
+        if self.spec.unschedulable and CORDON not in taints:  # The scheduler takes a cordon for this taint.
+            taints += (CORDON,)
+        features = self.status.declared_features or _NO_FEATURES
+        return Node(self.metadata.name or "", _shared(self.metadata.labels), taints, room, features)
+
+
+class _DeviceClassSpec(View, frozen=True):
+    extended_resource_name: str | None = None
+
+
+class DeviceClassShape(Shape, frozen=True):
+    spec: _DeviceClassSpec = _DeviceClassSpec()
+
+    def keep(self) -> str | None:
+        return self.spec.extended_resource_name
 
 
 class _Templated(View, frozen=True):

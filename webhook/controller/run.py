@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 
 from webhook.cluster.api import Api, ClusterError
-from webhook.cluster.heartbeat import BEAT_SECONDS, beat
+from webhook.cluster.heartbeat import BEAT_SECONDS, CONTROLLER, beat
 from webhook.cluster.installation import Installation
 from webhook.controller.loop import Controller
 from webhook.controller.metrics import ControllerMetrics
@@ -60,7 +60,7 @@ def _keep_beating(api: Api, installation: Installation, controller: Controller, 
         if not controller.unready():
             pause = BEAT_SECONDS
             try:
-                beat(api, installation)
+                beat(api, installation, CONTROLLER)
             except ClusterError as error:
                 if complaint != str(error):
                     log.warning("cannot renew the Lease by which doctor knows that a controller runs: %s", error)

@@ -9,10 +9,13 @@ from webhook.engine.checks.demand import Demand
 from webhook.engine.checks.whitelist import allowed_form
 from webhook.engine.decision import Decision
 from webhook.engine.peerpods.choose_machine import MACHINE_TYPE
-from webhook.engine.pod import Pod, PodSpec
+from webhook.engine.pod import Pod
 from webhook.engine.record.affinity import UNCONFINED, confine
 from webhook.engine.record.record import NOTHING, RECORD, Additions, Record
 from webhook.engine.record.undo import undoable
+from webhook.engine.snapshot.detours import LOOSE
+from webhook.engine.snapshot.node_index import ANY_NODE
+from webhook.engine.steps.hold import Hold
 from webhook.engine.steps.judge_tier import is_own_choice
 from webhook.engine.tiers.policy import Policy
 from webhook.engine.tiers.slots import DELETION_COST, MOST_SLOTS
@@ -22,6 +25,7 @@ _ANNOTATION_LIMIT = 256 * 1024  # The API server's limit for all annotations of 
 _MESSAGE_LIMIT = 600
 _COST_BYTES = len(f"{DELETION_COST}-{MOST_SLOTS}")
 _LEAST_ROOM = 1024  # With less, a second pass could find room for a shorter record where the first found none.
+_NO_HOLD = Hold([ANY_NODE], [])
 
 
 def with_change(decision: Decision, pod: Pod, undone: Additions, left: Additions, policy: Policy) -> Decision:
@@ -62,20 +66,17 @@ def _to_record(left: Additions, added: Additions, tier: Tier | None, pod: Pod, p
 
 def _additions(pod: Pod, decision: Decision) -> Additions:
     machine_type = None if pod.annotations.get(MACHINE_TYPE) else decision.machine_type
-    tier, placement, demand = decision.tier, decision.placement, decision.demand
+    placement, demand = decision.placement, decision.demand
     if placement is None or demand is None:
         return Additions(machine_type=machine_type)
-    selector, tolerations = (tier.node_selector, tier.tolerations) if tier else ({}, ())
-    affinity, tolerated = UNCONFINED, placement.follows
-    honouring: tuple[int, ...] = ()
-    if tier and (placement.overflow or len(selector) < len(tier.selects)) and not is_own_choice(demand, tier):
-        selector, affinity = confine([tier, *placement.overflow])
-        if waits(pod.spec, tier):
-            honouring = tuple(_counting_closed_pools(pod.spec)) if placement.overflow else ()
-        else:
-            tolerated = placement.overflow
-    if tolerated:
-        tolerations = tuple(dict.fromkeys([*tolerations, *(each for other in tolerated for each in other.tolerations)]))
+    hold = decision.hold or _NO_HOLD
+    selector, affinity = hold.required[0].node_selector, UNCONFINED
+    is_plain = not hold.preferred and len(selector) == len(hold.required[0].selects)
+    if not is_plain and not (decision.tier and is_own_choice(demand, decision.tier)):
+        selector, affinity = confine(hold.required, hold.preferred)
+    tolerations = tuple(
+        dict.fromkeys([each for tier in (*hold.tolerated, *placement.follows) for each in tier.tolerations])
+    )
     if own := pod.spec.node_selector:
         selector = {key: value for key, value in selector.items() if key not in own}
     slot = cost = None
@@ -84,7 +85,11 @@ def _additions(pod: Pod, decision: Decision) -> Additions:
         # A ReplicaSet removes the cheapest pods first: those without a slot, and then those with the highest.
         if division.split.keep_on_scale_down and DELETION_COST not in pod.annotations:
             cost = str(-MOST_SLOTS if division.slot is None else -min(division.slot, MOST_SLOTS))
-    return Additions(selector, missing_tolerations(tolerations, demand), machine_type, affinity, honouring, slot, cost)
+    detour = ("loose" if hold.detour >= LOOSE else str(hold.detour)) if hold.detour else None
+    missing = missing_tolerations(tolerations, demand)
+    return Additions(
+        selector, missing, machine_type, affinity, hold.honour_taints, slot, cost, hold.min_domains, detour
+    )
 
 
 def missing_tolerations(wanted: tuple[Toleration, ...], demand: Demand) -> tuple[Toleration, ...]:
@@ -92,20 +97,6 @@ def missing_tolerations(wanted: tuple[Toleration, ...], demand: Demand) -> tuple
     if demand.whitelist:
         missing = [allowed for each in missing if (allowed := allowed_form(each, demand.whitelist))]
     return tuple(missing)
-
-
-def waits(spec: PodSpec, tier: Tier) -> bool:
-    """Whether overflow tiers open only after a wait. A spread with `nodeTaintsPolicy: Ignore` opens them at once."""
-    return tier.overflow_after > 0 and "Ignore" not in _counting_closed_pools(spec).values()
-
-
-def _counting_closed_pools(spec: PodSpec) -> dict[int, str | None]:
-    """Returns the nodeTaintsPolicy of each spread that would count a pool which is not open yet as an empty domain."""
-    return {
-        index: each.node_taints_policy
-        for index, each in enumerate(spec.topology_spread_constraints or ())
-        if each.is_required and each.node_taints_policy != "Honor" and each.node_affinity_policy != "Ignore"
-    }
 
 
 def _record(decision: Decision, warnings: tuple[str, ...], added: Additions, policy: Policy) -> Record:
@@ -118,7 +109,7 @@ def _record(decision: Decision, warnings: tuple[str, ...], added: Additions, pol
         message += (
             f"; it tolerates tier {listed([tier.name for tier in follows])}, where the pod that it must join may be"
         )
-    division = decision.division
+    division, hold = decision.division, decision.hold or _NO_HOLD
     return Record(
         v=1,
         tier=decision.tier.name if decision.tier else None,
@@ -135,7 +126,9 @@ def _record(decision: Decision, warnings: tuple[str, ...], added: Additions, pol
         split=division.split.name if division else None,
         slot=division.slot if division else None,
         owner=(division.owner or None) if division else None,
-        gated=bool(decision.overflow and decision.demand and decision.demand.spec.scheduling_gates),
+        gated=bool(decision.tier and decision.demand and decision.demand.spec.scheduling_gates),
+        loose=hold.loose,
+        detour=hold.detour,
         overruled=decision.overruled,
     )
 

@@ -8,7 +8,7 @@ from webhook.engine.basics.wording import quoted
 from webhook.engine.checks.demand import Demand
 from webhook.engine.decision import Decision
 from webhook.engine.nodes.node_kind import ARCH
-from webhook.engine.nodes.selectors import of_pod, spelling_in
+from webhook.engine.nodes.selectors import of_pod
 from webhook.engine.peerpods.choose_machine import choose_machine, worker_archs
 from webhook.engine.pod import Namespace, Pod
 from webhook.engine.quantity import QuantityError
@@ -48,7 +48,7 @@ def decide(
         return too_complex(pod, excess, namespace, policy, snapshot)
 
     earlier = None if audit else record_of(pod)
-    undone = undoable(pod, earlier, policy) if earlier else NOTHING
+    undone = undoable(pod, earlier, policy, snapshot.nodes) if earlier else NOTHING
     bare = without(pod, undone) if earlier else pod
     if earlier and slot is None:
         slot = earlier.slot_for(pod)
@@ -56,7 +56,7 @@ def decide(
     if machines and pod.spec.runtime_class_name not in machines.runtime_classes:
         machines = None
     try:
-        demand = demand_of(bare, namespace, policy, snapshot, peer=machines is not None)
+        demand = demand_of(bare, namespace, policy, snapshot, peer=machines.resource if machines else "")
         decision = _on_tier(bare, namespace, demand, policy, snapshot, slot, survey)
         if machines and decision.outcome is not Outcome.ERROR:
             decision = _with_machine(decision, bare, machines, earlier or record_of(pod), snapshot, audit)
@@ -106,8 +106,10 @@ def _on_tier(
     tier, warnings = placement.tier, naming.warnings
     if placement.unplaceable:
         outcome = _refusal(policy.deny, policy.audits(namespace.name))
+    elif placement.hold:
+        outcome = Outcome.LOOSE if placement.hold.loose else Outcome.PLACED
     else:
-        outcome = Outcome.PLACED if tier and not tier.is_empty else Outcome.UNSTEERED
+        outcome = Outcome.UNSTEERED
     if not namespace.readable:
         warnings += (f"namespace {quoted(namespace.name)} could not be read, so only the pod's own request counts",)
     if placement.warns:
@@ -121,7 +123,9 @@ def _with_machine(
     decision: Decision, pod: Pod, machines: Machines, earlier: Record | None, snapshot: Snapshot, audit: bool
 ) -> Decision:
     """A denial for the tier or for the machine leaves the pod with neither."""
-    archs = worker_archs(machines, of_pod(pod.spec), _archs_of(decision.tier, snapshot))
+    archs = worker_archs(
+        machines, of_pod(pod.spec), _archs_of(decision.hold.required[0] if decision.hold else decision.tier, snapshot)
+    )
     choice = choose_machine(
         pod, machines, archs, (earlier and earlier.need) or VmSize(), earlier.moved if earlier else None
     )
@@ -147,7 +151,7 @@ def _with_machine(
 def _archs_of(tier: Tier | None, snapshot: Snapshot) -> frozenset[str]:
     if tier is None:
         return frozenset()
-    index, declared = snapshot.nodes, tier.labels.get(spelling_in(tier.labels, ARCH), frozenset())
+    index, declared = snapshot.nodes, tier.architectures
     return declared | index.labels.values(ARCH, index.of(tier).members) if index and tier.selects else declared
 
 

@@ -9,6 +9,7 @@ from webhook.engine.peerpods.choose_machine import MachineChoice
 from webhook.engine.record.record import NOTHING, Additions
 from webhook.engine.steps.choose_part import Division
 from webhook.engine.steps.choose_tier import Placement
+from webhook.engine.steps.hold import Hold
 from webhook.engine.steps.name_tier import Naming
 from webhook.engine.steps.skip import Skip
 from webhook.engine.tiers.tier import Tier
@@ -65,3 +66,7 @@ class Decision(Struct, frozen=True, gc=False):
     @property
     def division(self) -> Division | None:
         return self.placement.division if self.tier and self.placement else None
+
+    @property
+    def hold(self) -> Hold | None:
+        return self.placement.hold if self.tier and self.placement else None

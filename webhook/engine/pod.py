@@ -23,10 +23,15 @@ class Requirements(View, frozen=True):
     limits: dict[str, Quantity] | None = None
 
 
+class RestartRule(View, frozen=True):
+    action: str = ""
+
+
 class Container(View, frozen=True):
     resources: Requirements | None = None
     restart_policy: str | None = None
     image: str | None = None
+    restart_policy_rules: list[RestartRule] | None = None
 
 
 class Expression(View, frozen=True):
@@ -134,9 +139,14 @@ class EphemeralSource(View, frozen=True):
     volume_claim_template: ClaimTemplate = ClaimTemplate()
 
 
+class CsiSource(View, frozen=True):
+    driver: str = ""
+
+
 class VolumeSource(View, frozen=True):
     persistent_volume_claim: ClaimSource | None = None
     ephemeral: EphemeralSource | None = None
+    csi: CsiSource | None = None
 
 
 class PodSpec(View, frozen=True):
@@ -158,6 +168,8 @@ class PodSpec(View, frozen=True):
     service_account: str | None = None
     scheduler_name: str | None = None
     scheduling_gates: list[View] | None = None
+    host_network: bool | None = None
+    host_users: bool | None = None
 
     @property
     def has_claims(self) -> bool:

@@ -37,6 +37,8 @@ class Location(Struct, frozen=True, eq=False, gc=False):
     slot: int | None
     has_ordinal: bool
     """Whether the slot is a StatefulSet's ordinal, which the pod's replacement gets too."""
+    detoured: bool = False
+    """Whether the pod was admitted loose, or by a detour."""
 
     @classmethod
     def of(cls, pod: Pod) -> "Location":
@@ -52,6 +54,7 @@ class Location(Struct, frozen=True, eq=False, gc=False):
             owner.uid or owner.name if owner else None,
             record.slot_for(pod) if ordinal is None else ordinal,
             ordinal is not None,
+            record.loose or record.detour > 0,
         )
 
     @property
@@ -60,6 +63,10 @@ class Location(Struct, frozen=True, eq=False, gc=False):
         affinity = self.added.node_affinity
         groups = (*of_map(self.added.node_selector), *affinity.required[:1], affinity.preferred)
         return {each.key: tuple(each.values or ()) for expressions in groups for each in expressions}
+
+    def has_strayed(self, node: Node | None) -> bool:
+        """Whether the pod was given a preference, and runs on a node that does not meet it."""
+        return node is not None and not node.matches([[self.added.node_affinity.preferred]])
 
     def is_among(self, wanted: Sequence[AnyOf], node: Node | None) -> bool:
         """Whether the pod's node has the wanted labels. If the node is unknown, the labels given to the pod decide."""

@@ -5,7 +5,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from webhook.engine.peerpods.vm_size import with_vm_size_restored
-from webhook.engine.pod import Pod
+from webhook.engine.pod import Pod, View
 from webhook.engine.record.record import RECORD, record_of
 from webhook.engine.record.undo import still_present, without, without_annotation
 
@@ -34,6 +34,8 @@ def as_submitted(pod: Pod, manifest: dict[str, Any]) -> Pod:
     if record := record_of(pod):
         pod = without_annotation(without(pod, still_present(pod, record)), RECORD)
         pod = with_vm_size_restored(pod, record.need) if record.need else pod
+        if record.gated and not pod.spec.scheduling_gates:  # Its replacement would have the gate again.
+            pod = replace(pod, spec=replace(pod.spec, scheduling_gates=[View()]))
     if pod.spec.node_name and (record or is_read_back(manifest)) and not _named_its_node(manifest):
         pod = replace(pod, spec=replace(pod.spec, node_name=None))
     return pod

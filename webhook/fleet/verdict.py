@@ -5,12 +5,15 @@ from collections.abc import Iterable, Iterator, Mapping
 from enum import StrEnum
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from webhook.engine.basics.reasons import Outcome
 from webhook.engine.decide import decide
 from webhook.engine.decision import Decision
 from webhook.engine.nodes.node import Node
 from webhook.engine.pod import Pod
 from webhook.engine.record.record import NOTHING, Additions, Record
+from webhook.engine.snapshot.detours import Detours
 from webhook.engine.snapshot.snapshot import Snapshot
 from webhook.engine.tiers.policy import Policy
 from webhook.fleet.location import Location, required_by
@@ -22,6 +25,7 @@ class State(StrEnum):
 
     IN_PLACE = "in-place"
     OVERFLOWED = "overflowed"
+    DETOURED = "detoured"
     MISSED = "missed"
     OUTDATED = "outdated"
     OFF_SPLIT = "off-split"
@@ -50,6 +54,7 @@ class Target(NamedTuple):
         record = Record(
             1, tier, decision.machine_type, message=decision.message, applied=not audit, added=added, split=split
         )
+        record = replace(record, overflow=decision.overflow, loose=decision.outcome is Outcome.LOOSE)
         steered = not decision.unplaceable and decision.outcome is not Outcome.SKIPPED
         return cls(record, not decision.allowed, steered, tuple(each.name for each in parts))
 
@@ -68,7 +73,8 @@ def verdicts(
     pods: Iterable[tuple[Pod, Location]], policy: Policy, snapshot: Snapshot, nodes: Mapping[str, Node]
 ) -> Iterator[Verdict]:
     """Judges pods, each given as it was submitted. Those of a split come last, since their siblings count too."""
-    enforcing = policy.enforcing()
+    # A detour says where a pod may go meanwhile, and not where it belongs.
+    enforcing, snapshot = policy.enforcing(), replace(snapshot, detours=Detours({}, snapshot.detours.served_until))
 
     def judge(pod: Pod, location: Location, slot: int | None) -> Verdict:
         namespace = snapshot.namespace(pod.meta.namespace or "")
@@ -97,11 +103,18 @@ def state_of(location: Location, target: Target, nodes: Mapping[str, Node]) -> S
     if target.denied or (location.node_name and not (target.steered and target.record.applied)):
         return State.LEFT_ALONE
     allowed = _may_stay(location, added, node) if location.node_name else _has_all(location, added)
+    if not location.node_name and location.detoured and location.tier == target.record.tier and not allowed:
+        return State.DETOURED
     if allowed and (node is None or node.matches([[added.node_affinity.preferred]])):
         return State.IN_PLACE if target.record.tier or target.record.machine_type else State.LEFT_ALONE
     if location.tier in target.parts and location.tier != target.record.tier:
         return State.OFF_SPLIT
-    if allowed:
+    if location.has_strayed(node) and location.detoured and (allowed or location.tier == target.record.tier):
+        # A pod that is loose by a doubt which still stands would be loose again, and has no better place.
+        return State.LEFT_ALONE if target.record.loose and not target.record.detour else State.DETOURED
+    if allowed and target.record.loose:
+        return State.LEFT_ALONE
+    if allowed or (location.has_strayed(node) and location.tier == target.record.tier and target.record.overflow):
         return State.OVERFLOWED
     if location.decided:
         return State.OUTDATED

@@ -55,6 +55,7 @@ def compile_machines(file: PolicyFile, faults: list[Fault]) -> Machines | None:
         tier=section.tier,
         deny=section.on_unplaceable == "deny",
         overhead=_overhead(section.overhead or OverheadSection(), faults),
+        resource=section.resource_name,
     )
 
 

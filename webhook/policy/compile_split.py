@@ -16,7 +16,8 @@ def compile_split(section: TierSection, at: KeyPath, file: PolicyFile, faults: l
         return ()
     for name in sorted(section.model_fields_set - _OF_A_SPLIT):
         key = TierSection.model_fields[name].alias or name
-        faults.append(Fault((*at, key), "a split tier has no nodes of its own; give this to its parts"))
+        cause = "a split cannot be strict" if name == "strict" else "a split tier has no nodes of its own"
+        faults.append(Fault((*at, key), f"{cause}; give this to its parts"))
     if (total := sum(part.percent for part in section.split)) != 100:
         faults.append(Fault((*at, "split"), f"the percentages add up to {total}, not 100"))
     for index, part in enumerate(section.split):

@@ -8,7 +8,7 @@ from webhook.documents.yaml_reader import KeyPath
 from webhook.engine.basics.globs import Globs
 from webhook.engine.basics.tolerations import Toleration
 from webhook.engine.basics.wording import listed, quoted, suggestion
-from webhook.engine.nodes.node import is_made_to_measure
+from webhook.engine.nodes.node import GKE_POOL, is_made_to_measure
 from webhook.engine.quantity import CPU, MEMORY, MIB, PODS, format_amount
 from webhook.engine.tiers.conditions import Condition
 from webhook.engine.tiers.tier import AUTO, NAME_PLACEHOLDER, Tier
@@ -122,7 +122,10 @@ def _compile(
         labels=dict(sorted(labels.items())),
         room=_room(section, reserved, at, faults),
         reserved=reserved,
-        elastic=section.elastic or is_made_to_measure({key: values[0] for key, values in selects.items()}),
+        # All nodes of a GKE pool are alike, whoever made it.
+        elastic=GKE_POOL not in selects
+        and (section.elastic or is_made_to_measure({key: values[0] for key, values in selects.items()})),
+        strict=section.strict,
         fallback=tuple(dict.fromkeys(section.fallback)),
     )
 

@@ -20,6 +20,7 @@ from webhook.policy.compile_tiers import compile_template, compile_tiers, destin
 from webhook.policy.faults import Fault, PolicyError, duplicates_in, report
 from webhook.policy.schema import PolicyFile, SkipSection
 from webhook.policy.shape import check_shape
+from webhook.policy.values import parse_duration
 
 MAX_BYTES = 2**20  # What a ConfigMap holds.
 BLANK = "the policy is empty, so it steers nothing; if that is meant, write {}"
@@ -134,6 +135,7 @@ def _compile(file: PolicyFile, faults: list[Fault]) -> Policy:
         skip_owners=skip.owner_kinds,
         pool_labels=file.pool_labels,
         accelerators=Globs(file.accelerators),
+        rescue_after=parse_duration(file.rescue.after) if file.rescue else None,
     )
 
 

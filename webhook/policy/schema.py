@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import ConfigDict, Field, model_validator
 
 from webhook.engine.tiers.conditions import BUILT_INS
+from webhook.engine.tiers.machine_types import VM
 from webhook.engine.tiers.tier import MOST_OVERFLOW_TIERS
 from webhook.policy.cloud_schema import CloudSection
 from webhook.policy.section import Section
@@ -101,6 +102,8 @@ class TemplateSection(Section):
     fallback: Many[Name] = []
     """Tiers to try, in order, when the pod does not fit here."""
     overflow: OverflowSection | None = None
+    strict: bool = False
+    """Whether a pod must wait for this tier, rather than be loosened or left alone when the tier may not take it."""
     never: Many[WhenSection] = []
     """poolfit never sends a pod to this tier if any of these conditions holds for it."""
 
@@ -208,6 +211,8 @@ class MachinesSection(Section):
     """The tier for peer pods that ask for none."""
     overhead: OverheadSection | None = None
     """What the guest system takes of a VM. It is added to the size of each pod that states one."""
+    resource_name: LabelKey = VM
+    """The extended resource that stands for a VM: POD_VM_EXTENDED_RESOURCE in the peer-pods webhook."""
     types: list[MachineTypeSection] = []
 
 
@@ -216,6 +221,13 @@ class SkipSection(Section):
 
     namespaces: Many[NamespacePattern] = []
     owner_kinds: Many[OwnerKind] = []
+
+
+class RescueSection(Section):
+    """Gives more room to pods that find no node. This needs `poolfit controller` and the component `rescue`."""
+
+    after: Duration = "5m"
+    """How long a pod waits before it is loosened. An overflow's own `after` counts for its tiers."""
 
 
 class PolicyFile(Section):
@@ -241,6 +253,7 @@ class PolicyFile(Section):
     template: TemplateSection | None = None
     machines: MachinesSection | None = None
     skip: SkipSection | None = None
+    rescue: RescueSection | None = None
     pool_labels: Many[LabelKey] = POOL_LABELS
     """A pod is left alone if it uses one of these labels to select nodes that belong to no tier."""
     accelerators: Many[Annotated[str, Field(min_length=1, max_length=317)]] = ACCELERATORS

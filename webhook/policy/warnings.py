@@ -17,12 +17,12 @@ def warnings_on(policy: Policy) -> list[str]:
 
 
 def _on_waits(policy: Policy) -> Iterator[str]:
-    for tier in policy.all_tiers:
+    for tier in policy.all_tiers if policy.rescue_after is None else ():
         for target in policy.tiers_named(tier.overflow if tier.overflow_after else ()):
             repelling = [each for each in target.tolerations if each.effect != "PreferNoSchedule"]
             if all(each.is_covered_by(tier.tolerations) for each in repelling):
                 cause = f"tier {target.name} has no taint of its own, so after cannot hold pods back from it"
-                yield f"{cause}: tier {tier.name} is only preferred"
+                yield f"{cause}: tier {tier.name} is only preferred; with rescue it needs none"
 
 
 def _on_auto(policy: Policy) -> Iterator[str]:

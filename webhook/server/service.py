@@ -44,7 +44,7 @@ class Service:
             self._keep_certificate(files.refresh, POLL_SECONDS)
         if settings.use_cluster:
             api = Api(settings.kubeconfig)
-            cluster = self._cluster = LiveCluster(api, lambda: self.policy.current.has_splits)
+            cluster = self._cluster = LiveCluster(api, settings.installation, lambda: self.policy.current)
             self._jobs["snapshot"] = lambda: cluster.run(self._stop, self.jobs.start)
             if (tls := self.tls) and settings.manage_certs:
                 manager = CertificateManager(api, settings.installation, settings.lifetimes)
@@ -77,10 +77,7 @@ class Service:
     def update_gauges(self) -> None:
         self.metrics.publish_counts()
         if self._cluster:
-            informers = self._cluster.informers.items()
-            self.metrics.set_watches(
-                {resource.plural: (len(each.known or ()), each.watching) for resource, each in informers}
-            )
+            self.metrics.set_watches(self._cluster.watches())
 
     def render_metrics(self) -> bytes:
         self.update_gauges()

@@ -15,7 +15,13 @@ rules:
     resources: [pods]
     verbs: [list, watch]
   - apiGroups: [storage.k8s.io]
-    resources: [storageclasses]
+    resources: [storageclasses, csinodes]
+    verbs: [list, watch]
+  - apiGroups: [karpenter.sh]
+    resources: [nodepools]
+    verbs: [list, watch]
+  - apiGroups: [resource.k8s.io]
+    resources: [deviceclasses]
     verbs: [list, watch]
 ---
 {{ include "poolfit.binding" (list . "ClusterRole" "" "") }}

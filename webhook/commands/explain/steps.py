@@ -13,13 +13,12 @@ from webhook.cluster.installation import Installation
 from webhook.cluster.objects import Objects
 from webhook.commands.workloads import Workload, Workloads, likely_slips
 from webhook.documents.objects import Found
-from webhook.engine.additions import waits
 from webhook.engine.basics.wording import counted, listed
 from webhook.engine.checks.demand import Demand
 from webhook.engine.checks.room import TooSmall
 from webhook.engine.decide import decide
 from webhook.engine.decision import Decision
-from webhook.engine.nodes.node_kind import NodeKind
+from webhook.engine.nodes.node_kind import ARCH, NodeKind
 from webhook.engine.nodes.selectors import spelling_in
 from webhook.engine.pod import Namespace
 from webhook.engine.quantity import CPU, MEMORY, MIB, format_resources
@@ -29,8 +28,10 @@ from webhook.engine.size import pod_size
 from webhook.engine.snapshot.snapshot import Snapshot
 from webhook.engine.steps.choose_part import Division
 from webhook.engine.steps.choose_tier import Placement
+from webhook.engine.steps.hold import Hold, waits
 from webhook.engine.tiers.auto import PricedTier
 from webhook.engine.tiers.policy import Policy
+from webhook.engine.tiers.tier import Tier
 from webhook.fleet.api_defaults import ApiDefaults
 from webhook.fleet.submitted import schedulers_complaint
 
@@ -166,7 +167,7 @@ def _steps(decision: Decision, policy: Policy, snapshot: Snapshot) -> Iterator[S
         yield Step("name", naming.message, {"rule": naming.rule} if naming.rule else {})
     if demand and decision.placement:
         yield from _filter_steps(decision.placement, demand, policy)
-        yield from _outcome_steps(decision.placement, demand, snapshot)
+        yield from _outcome_steps(decision.placement, demand, policy, snapshot)
     if decision.machine:
         yield Step("machine", decision.machine.message)
 
@@ -188,7 +189,7 @@ def _filter_steps(placement: Placement, demand: Demand, policy: Policy) -> Itera
             yield Step("auto", str(judgement), facts)
 
 
-def _outcome_steps(placement: Placement, demand: Demand, snapshot: Snapshot) -> Iterator[Step]:
+def _outcome_steps(placement: Placement, demand: Demand, policy: Policy, snapshot: Snapshot) -> Iterator[Step]:
     if tier := placement.tier:
         judgement = placement.judgements.get(tier.name)
         if judgement and judgement.kind and (assumed := list(_assumed(demand, judgement.kind, snapshot))):
@@ -198,12 +199,8 @@ def _outcome_steps(placement: Placement, demand: Demand, snapshot: Snapshot) -> 
         detail = f": a node offers {format_resources(room)}" if room else ""
         message = f"tier {tier.name} is empty: any node will do" if tier.is_empty else f"tier {tier.name}{detail}"
         yield Step("chosen", message, {"tier": tier.name})
-        if names := [each.name for each in placement.overflow]:
-            after = tier.overflow_after if waits(demand.spec, tier) else 0
-            when = f"after {after} s without a node{' each' if names[1:] else ''}" if after else "at once"
-            cause = ", as its spread has nodeTaintsPolicy: Ignore" if tier.overflow_after and not after else ""
-            message = f"if that is full, tier {listed(names)}, {when}{cause}"
-            yield Step("overflow", message, {"tiers": names, "afterSeconds": after})
+        if placement.hold:
+            yield from _hold_steps(placement.hold, tier, demand, policy)
         if division := placement.division:
             how = "the first part, as its siblings are not known" if division.slot is None else f"slot {division.slot}"
             yield Step("slot", f"of split {division.split.name} the pod gets {how}", {"slot": division.slot})
@@ -215,6 +212,29 @@ def _outcome_steps(placement: Placement, demand: Demand, snapshot: Snapshot) -> 
         yield Step(
             "follows", f"it tolerates tier {listed(names)}, where the pod that it must join may be", {"tiers": names}
         )
+
+
+def _hold_steps(hold: Hold, tier: Tier, demand: Demand, policy: Policy) -> Iterator[Step]:
+    if ARCH not in tier.selects and (kept := hold.required[0].selects.get(ARCH)):
+        message = f"it names none, and our tolerations would open a second one, so it is kept to {listed(kept)}"
+        yield Step("arch", message, {"architectures": list(kept)})
+    for index, least in hold.min_domains.items():
+        key = listed([(demand.spec.topology_spread_constraints or [])[index].topology_key])
+        message = f"the tier has no node in some {key} yet, so its spread gets minDomains: {least}"
+        yield Step("spread", message, {"minDomains": least})
+    if hold.loose:
+        yield Step("loose", hold.remark)
+        return
+    if names := [each.name for each in hold.overflow]:
+        after = tier.overflow_after if hold.by_detour or waits(demand.spec, tier) else 0
+        when = f"after {after} s without a node{' each' if names[1:] else ''}" if after else "at once"
+        cause = ", as its spread has nodeTaintsPolicy: Ignore" if tier.overflow_after and not after else ""
+        message = f"if that is full, tier {listed(names)}, {when}{', by a detour' if hold.by_detour else cause}"
+        yield Step("overflow", message, {"tiers": names, "afterSeconds": after})
+    if (after_all := policy.rescue_after) is not None:
+        message = f"if it finds no node for {after_all} s, its replacement is loose"
+        message = f"it is never loosened, since {hold.fixed_by}" if hold.fixed_by else message
+        yield Step("rescue", message, {"afterSeconds": None if hold.fixed_by else after_all})
 
 
 def _assumed(demand: Demand, kind: NodeKind, snapshot: Snapshot) -> Iterator[str]:

@@ -17,6 +17,7 @@ from webhook.engine.record.record import RECORD
 _STYLES = {
     "rejected": "yellow",
     "warning": "yellow",
+    "loose": "yellow",
     "pending": "red",
     "cause": "red",
     "chosen": "green",
@@ -39,7 +40,9 @@ def trace(explanation: Explanation) -> Iterator[Text]:
     for step in explanation.steps:
         yield labelled(step.step, step.message)
     told = {step.message for step in explanation.steps}
-    if decision.placement and (decision.unplaceable or decision.reason is Reason.FALLBACK):
+    if decision.placement and (
+        decision.unplaceable or decision.reason is Reason.FALLBACK or decision.outcome is Outcome.LOOSE
+    ):
         told.add(decision.placement.message)
     for warning in explanation.warnings:
         if warning not in told:
@@ -78,8 +81,9 @@ def _placement_of(pod: Any) -> Iterator[str]:
     for each in node.get("preferredDuringSchedulingIgnoredDuringExecution") or ():
         yield f"affinity prefers {_spelled((each or {}).get('preference'))}"
     for spread in filter(None, spec.get("topologySpreadConstraints") or ()):
-        if "nodeTaintsPolicy" in spread:
-            yield f"spread over {spread.get('topologyKey')}: nodeTaintsPolicy {spread['nodeTaintsPolicy']}"
+        for key in ("nodeTaintsPolicy", "minDomains"):
+            if key in spread:
+                yield f"spread over {spread.get('topologyKey')}: {key} {spread[key]}"
     for toleration in spec.get("tolerations") or ():
         yield f"toleration {json.dumps(toleration)}"
     if MACHINE_TYPE in annotations:

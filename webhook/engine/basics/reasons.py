@@ -5,6 +5,7 @@ from enum import StrEnum
 
 class Outcome(StrEnum):
     PLACED = "placed"
+    LOOSE = "loose"
     UNSTEERED = "unsteered"
     SKIPPED = "skipped"
     UNPLACEABLE = "unplaceable"
@@ -37,6 +38,7 @@ class Reason(StrEnum):
     OUT_OF_SCOPE = "out-of-scope"
     NODE_NAME = "node-name"
     DAEMONSET = "daemonset"
+    FARGATE = "fargate"
     OWN_NODES = "own-nodes"
 
     # Why its tier would have stranded it, so that it got none.
@@ -48,6 +50,8 @@ class Reason(StrEnum):
     ALONE_SPREAD = "alone-spread"
     ALONE_AFFINITY = "alone-affinity"
     ALONE_WHITELIST = "alone-whitelist"
+    ALONE_DRIVER = "alone-driver"
+    ALONE_FEATURE = "alone-feature"
     ALONE_NEVER = "alone-never"
     ALONE_UNPROVEN = "alone-unproven"
 

@@ -1,11 +1,14 @@
 """Tolerations, and when one makes another needless."""
 
+import re
 from collections.abc import Iterable
 from typing import Annotated
 
 from msgspec import Meta, Struct
 
 from webhook.engine.basics.wording import printable
+
+_NUMBER = re.compile(r"0|-?[1-9][0-9]{0,18}")
 
 
 class Toleration(Struct, frozen=True, omit_defaults=True, rename="camel"):
@@ -21,11 +24,16 @@ class Toleration(Struct, frozen=True, omit_defaults=True, rename="camel"):
             return False
         if self.operator == "Exists":
             return self.key in ("", key)
+        if self.operator in ("Gt", "Lt"):
+            if self.key not in ("", key) or not (_NUMBER.fullmatch(value) and _NUMBER.fullmatch(self.value)):
+                return False
+            return int(value) > int(self.value) if self.operator == "Gt" else int(value) < int(self.value)
         return self.operator in ("", "Equal") and self.key == key and self.value == value
 
     def covers(self, other: "Toleration") -> bool:
         """Whether this tolerates every taint that the other does, for at least as long."""
-        if not self.tolerates(other.key, other.value, other.effect):
+        # Gt and Lt count only while a feature gate is on, so they never make another toleration needless.
+        if self.operator in ("Gt", "Lt") or not self.tolerates(other.key, other.value, other.effect):
             return False
         if other.operator == "Exists" and self.operator != "Exists":
             return False

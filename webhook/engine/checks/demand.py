@@ -48,8 +48,13 @@ class Demand(Struct, frozen=True, gc=False):
     domains: tuple[Domains, ...] = ()
     whitelist: Sequence[Toleration] = ()
     """The tolerations that its namespace allows; empty for all."""
-    peer: bool = False
+    peer: str = ""
+    """For a peer pod, the resource that stands for its VM. It takes nothing else of a node."""
     facts: Facts = {}
+    drivers: tuple[str, ...] = ()
+    """The CSI drivers of its volumes."""
+    devices: tuple[str, ...] = ()
+    """The resources in `size` that dynamic resource allocation serves, and that no node therefore lists."""
 
 
 def picks(wanted: Sequence[AnyOf], keys: Collection[str]) -> Picks:

@@ -40,9 +40,16 @@ _REJECTIONS = {Tie.AFFINITY: ApartFromPartner, Tie.CLAIM: ApartFromVolume, Tie.U
 
 
 def check_domains(
-    domains: Domains, usable: Candidates, unsteered: Callable[[], Iterable[Candidates]], by_name: bool
+    domains: Domains,
+    usable: Candidates,
+    unsteered: Callable[[], Iterable[Candidates]],
+    elsewhere: Iterable[Candidates],
+    by_name: bool,
 ) -> Rejection | None:
-    """`usable` are the tier's nodes that take the pod, and `unsteered` gives those open to it without a tier."""
+    """`usable` are the tier's nodes that take the pod, and `unsteered` gives those open to it without a tier.
+
+    `elsewhere` are more of the latter, in domains that have no node yet.
+    """
     key, rejection, labels = domains.key, _REJECTIONS.get(domains.tie, LostDomains), usable.index.labels
     if by_name and domains.tie is Tie.UNKNOWN_CLAIM:
         return None
@@ -50,9 +57,10 @@ def check_domains(
         return rejection(domains, frozenset())
     values, everywhere = labels.by_value(key).keys(), labels.with_key(key) == labels.all
     if not (usable.now or usable.later) and all(key not in kind.labels for kind in usable.declared):
-        return None if by_name or not values or (everywhere and len(values) == 1) else Unproven(key, "nodeLabels")
+        is_moot = not values or (everywhere and len(values) == 1)
+        return None if is_moot and not list(elsewhere) else Unproven(key, "nodeLabels")
     kept = usable.domains(domains)
-    if values <= kept and (everywhere or domains.tie is not Tie.ANTI_AFFINITY):
-        return None
-    lost = frozenset[str]().union(*(each.domains(domains) for each in unsteered())) - kept
+    has_all = values <= kept and (everywhere or domains.tie is not Tie.ANTI_AFFINITY)
+    rivals = [*elsewhere, *(() if has_all else unsteered())]
+    lost = frozenset[str]().union(*(each.domains(domains) for each in rivals)) - kept
     return rejection(domains, lost) if lost else None

@@ -14,6 +14,8 @@ class Rejection(Struct, frozen=True, gc=False):
     """The reason in the record of a pod that this rejection leaves alone."""
     firm: ClassVar[bool] = False
     """Whether the tier stays wrong for the pod even if an autoscaler brings other nodes."""
+    doubt: ClassVar[bool] = False
+    """Whether the tier may well take the pod after all, so that the pod should still prefer it."""
 
     @property
     def advice(self) -> str:

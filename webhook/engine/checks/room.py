@@ -7,7 +7,6 @@ from webhook.engine.basics.wording import listed
 from webhook.engine.checks.demand import Demand
 from webhook.engine.checks.rejection import Rejection
 from webhook.engine.nodes.node_kind import NodeKind
-from webhook.engine.peerpods.vm_size import VM
 from webhook.engine.quantity import format_shortfall
 
 
@@ -35,13 +34,14 @@ class TooSmall(Rejection, frozen=True):
 
 
 def check_room(demand: Demand, kind: NodeKind) -> TooSmall | None:
-    if kind.complete and kind.elastic:
-        return None
     room, unlisted = kind.room, 0 if kind.complete else None
+    if kind.complete and kind.elastic:
+        room, unlisted = kind.ceiling, None
     short = []
     for resource, requested in demand.size.items():
         available = room.get(resource, unlisted)
         # A peer pod's requests are for its VM, and the peer-pods webhook takes them off the node.
-        if available is not None and requested > available and not (kind.complete and demand.peer and resource != VM):
+        is_for_vm = kind.complete and demand.peer not in ("", resource)
+        if available is not None and requested > available and not is_for_vm:
             short.append(Shortfall(resource, requested, available))
     return TooSmall(sorted(short, key=lambda each: each.resource)) if short else None

@@ -13,7 +13,6 @@ from webhook.engine.checks.demand import Demand, Domains, Tie
 from webhook.engine.checks.system import check_system
 from webhook.engine.nodes.node_kind import OS, NodeKind
 from webhook.engine.nodes.selectors import AnyOf, Labels
-from webhook.engine.peerpods.vm_size import VM
 from webhook.engine.quantity import is_extended
 from webhook.engine.snapshot.node_index import NodeIndex, TierNodes
 
@@ -91,9 +90,9 @@ class Sieve:
         taints = labels & ~union([mask for taint, mask in nodes.taints.items() if not taint.is_tolerated_by(own)])
         room = proven = taints & ~wrong
         for resource, amount in demand.size.items():
-            if not amount or (demand.peer and resource != VM) or (future and resource in nodes.more_room):
+            if not amount or demand.peer not in ("", resource) or (future and resource in nodes.more_room):
                 continue
-            reserved, elastic = tier.reserved.get(resource, 0), nodes.members if tier.elastic else index.elastic
+            reserved, elastic = tier.reserved.get(resource, 0), nodes.elastic
             room &= elastic | index.with_room(resource, amount + reserved)
             needs_proof = is_extended(resource) and not (trusted or demand.peer)
             if needs_proof and index.with_room(resource, amount) != index.labels.all:

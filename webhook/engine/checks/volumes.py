@@ -4,6 +4,7 @@ from webhook.engine.basics.reasons import Reason
 from webhook.engine.basics.wording import quoted
 from webhook.engine.checks.demand import Demand
 from webhook.engine.checks.labels import WrongLabel, label_at_fault
+from webhook.engine.checks.rejection import Rejection
 from webhook.engine.nodes.node_kind import NodeKind
 
 
@@ -15,6 +16,14 @@ class OutOfReach(WrongLabel, frozen=True):
         if not self.key:
             return f"has no free volume for claim {quoted(self.claim)}"
         return f"has {self.found}, where the volume of claim {quoted(self.claim)} cannot attach"
+
+
+class Contested(Rejection, frozen=True):
+    claim: str
+    doubt = True
+
+    def __str__(self) -> str:
+        return f"has free volumes for claim {quoted(self.claim)}, but other pods may take those first"
 
 
 def check_volumes(demand: Demand, kind: NodeKind) -> OutOfReach | None:

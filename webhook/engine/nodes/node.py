@@ -11,6 +11,8 @@ from webhook.engine.nodes.selectors import NODE_NAME, AnyOf, matches
 from webhook.engine.nodes.taints import Taint
 from webhook.engine.quantity import Resources
 
+GKE_POOL = "cloud.google.com/gke-nodepool"
+NODE_POOL = "karpenter.sh/nodepool"
 _EFFECTS = ("NoSchedule", "PreferNoSchedule", "NoExecute")
 
 
@@ -19,6 +21,8 @@ class Node(Struct, frozen=True):
     labels: Mapping[str, str] = {}
     taints: tuple[Taint, ...] = ()
     allocatable: Resources = {}
+    features: frozenset[str] = frozenset()
+    """What its kubelet lists in `status.declaredFeatures`."""
 
     @property
     def lasting_taints(self) -> tuple[Taint, ...]:
@@ -49,7 +53,19 @@ class Node(Struct, frozen=True):
         return matches(wanted, {**self.labels, NODE_NAME: self.name})
 
 
+class Drivers(Struct, frozen=True, gc=False):
+    """The CSI drivers of one node, from its CSINode."""
+
+    names: frozenset[str]
+    since: float = 0
+    """When the node joined. Its drivers register in the minutes after that."""
+
+
+def is_auto_provisioned(labels: Mapping[str, str]) -> bool:
+    """GKE makes and deletes such pools by itself, each with nodes of one size."""
+    return labels.get(GKE_POOL, "").startswith("nap-")
+
+
 def is_made_to_measure(labels: Mapping[str, str]) -> bool:
     """Karpenter, GKE's compute classes and its auto-provisioning start a larger node when a pod needs one."""
-    auto_provisioned = labels.get("cloud.google.com/gke-nodepool", "").startswith("nap-")
-    return auto_provisioned or "karpenter.sh/nodepool" in labels or "cloud.google.com/compute-class" in labels
+    return is_auto_provisioned(labels) or NODE_POOL in labels or "cloud.google.com/compute-class" in labels

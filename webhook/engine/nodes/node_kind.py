@@ -21,6 +21,8 @@ class NodeKind(Struct, frozen=True, eq=False, kw_only=True):
     """The lasting taints that the tier does not tolerate, so that the pod itself must."""
     elastic: bool = False
     """Whether nodes are made to measure, so that those of today are no limit on size."""
+    ceiling: Resources = {}
+    """The most that a node which is made to measure can offer."""
     complete: bool = False
     """Whether a label or a resource that is not listed is absent, rather than unknown."""
     exists: bool = False

@@ -39,6 +39,7 @@ class StorageClass(Struct, frozen=True):
     provisions: bool
     default_since: str | None = None
     """For a default class, when it was made: of several, the newest counts."""
+    provisioner: str = ""
 
 
 class Reach(Struct, frozen=True, gc=False):
@@ -49,6 +50,9 @@ class Reach(Struct, frozen=True, gc=False):
     open_keys: tuple[str, ...] = ()
     """The topology keys in which the volume may yet land anywhere, whatever the pod wants."""
     known: bool = True
+    driver: str = ""
+    contested: bool = False
+    """Whether it counts on a free volume, which a pod that arrives at the same time may take."""
 
 
 class Storage(Struct, frozen=True):
@@ -69,7 +73,7 @@ class Storage(Struct, frozen=True):
         reaches, unbound = [], []
         for name, claim in claims[:MOST_CLAIMS]:
             if claim and (bound := self.volumes.get(claim.volume)):
-                reaches.append(Reach(name, bound.nodes))
+                reaches.append(Reach(name, bound.nodes, driver=bound.driver))
             else:
                 unbound.append((name, claim))
         if len(claims) > MOST_CLAIMS:
@@ -87,42 +91,53 @@ class Storage(Struct, frozen=True):
         reaches, seeking = [], []
         for name, claim in claims:
             if volume := self.free.kept.get(f"{namespace}/{name}"):
-                reaches.append(Reach(name, volume.nodes))
+                reaches.append(Reach(name, volume.nodes, driver=volume.driver))
             elif claim is None or claim.spec is None:
                 reaches.append(Reach(name, open_keys=(anywhere,), known=False))
             elif claim.node:
                 reaches.append(Reach(name, [of_map({NODE_NAME: claim.node})]))
             else:
                 class_name = self._default_class() if claim.storage_class is None else claim.storage_class
-                if (made_by := self.classes.get(class_name)) and made_by.provisions:
-                    reaches.append(_landing(name, made_by.nodes, made_by))
+                made_by = self.classes.get(class_name)
+                # Kubernetes binds a claim to a free volume that suits it, before it has a new one made.
+                if made_by and made_by.provisions and not self.free.suiting(claim.spec, class_name):
+                    reaches.append(_provisioned(name, made_by))
                 else:
                     seeking.append((name, claim.spec, class_name))
         return reaches + list(self._among_free(seeking))
 
     def _default_class(self) -> str:
-        classes = list(self.classes.items())
-        defaults = [(each.default_since, name) for name, each in classes if each.default_since is not None]
-        return max(defaults)[1] if defaults else ""
+        defaults = [(each.default_since, name) for name, each in self.classes.items() if each.default_since is not None]
+        newest = max(defaults, default=("", ""))[0]
+        return min((name for since, name in defaults if since == newest), default="")
 
     def _among_free(self, claims: list[tuple[str, ClaimSpec, str]]) -> Iterator[Reach]:
-        """For claims that nothing provisions, as for local disks. Each claim needs a free volume of its own."""
+        """For claims that go by the free volumes, as for local disks. Each claim needs a free volume of its own."""
         suiting = [self.free.suiting(spec, class_name) for _, spec, class_name in claims]
         searched = list(dict.fromkeys(suiting))[:_MOST_SEARCHES]
         for (name, _, class_name), own in zip(claims, suiting, strict=True):
             if own and own in searched:
                 rivals = sum(1 for theirs in suiting if theirs and not theirs & ~own)
-                yield _landing(name, self.free.nodes_with(own, rivals), self.classes.get(class_name))
+                nodes, storage_class = self.free.nodes_with(own, rivals), self.classes.get(class_name)
+                if storage_class and not storage_class.binds_at_once:
+                    yield Reach(name, nodes, contested=bool(nodes))
+                else:
+                    yield Reach(name, nodes, _left_to_chance(nodes))
             else:  # No free volume suits the claim, but one may yet appear on any host.
                 yield Reach(name, open_keys=(HOSTNAME,), known=False)
 
 
-def _landing(claim: str, nodes: Sequence[AnyOf], storage_class: StorageClass | None) -> Reach:
-    if storage_class and not storage_class.binds_at_once:
-        return Reach(claim, nodes)
-    keys = {expression.key: None for any_of in nodes for expressions in any_of for expression in expressions}
-    if storage_class and storage_class.provisions:
-        return Reach(claim, nodes, tuple({ZONE: None, **keys}))
-    # It gets any one of the free volumes, which is a matter of chance only if they are in different places.
+def _provisioned(claim: str, made_by: StorageClass) -> Reach:
+    open_keys = tuple({ZONE: None, **_keys_of(made_by.nodes)}) if made_by.binds_at_once else ()
+    return Reach(claim, made_by.nodes, open_keys, driver=made_by.provisioner)
+
+
+def _left_to_chance(nodes: Sequence[AnyOf]) -> tuple[str, ...]:
+    """The claim gets any one of the free volumes, which matters only if they are in different places."""
+    keys = _keys_of(nodes)
     places = sum(len(each.values or (0,)) for any_of in nodes for expressions in any_of for each in expressions)
-    return Reach(claim, nodes, tuple(keys) if places > len(keys) else ())
+    return tuple(keys) if places > len(keys) else ()
+
+
+def _keys_of(nodes: Sequence[AnyOf]) -> dict[str, None]:
+    return {expression.key: None for any_of in nodes for expressions in any_of for expression in expressions}

@@ -31,6 +31,7 @@ _TRANSIENT_KEYS = Globs(
         "weave.works/kured-node-reboot",
         "*/agent-not-ready",  # Cilium and the CSI drivers, until their pod is up.
         "cni.istio.io/not-ready",
+        "remediator.kubernetes.azure.com/unschedulable",
     )
 )
 _EKS_UPGRADE = ("eks.amazonaws.com/nodegroup", "unschedulable")
@@ -56,3 +57,6 @@ class Taint(View, frozen=True, order=True):
 
     def __str__(self) -> str:
         return printable(f"{self.key}={self.value}:{self.effect}" if self.value else f"{self.key}:{self.effect}")
+
+
+CORDON = Taint("node.kubernetes.io/unschedulable", "", "NoSchedule")

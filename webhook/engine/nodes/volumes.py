@@ -29,6 +29,7 @@ class Vacancy(Struct, frozen=True, gc=False):
 class Volume(Struct, frozen=True, gc=False):
     nodes: Sequence[AnyOf]
     vacancy: Vacancy | None = None
+    driver: str = ""
 
 
 class FreeVolumes:

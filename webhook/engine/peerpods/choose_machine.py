@@ -32,7 +32,7 @@ def choose_machine(
 ) -> MachineChoice:
     """`archs` are those of the worker node. `earlier` and `before` come from the last pass: a machine never shrinks."""
     try:
-        need, moved = vm_size_of(pod, earlier, before)
+        need, moved = vm_size_of(pod, earlier, before, machines.resource)
     except RefusedError as error:
         return MachineChoice(Reason.MACHINE_BAD_VALUE, str(error), earlier, unplaceable=True)
     own = pod.annotations.get(MACHINE_TYPE)  # An empty annotation counts as absent.

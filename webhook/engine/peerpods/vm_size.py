@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from webhook.engine.basics.wording import quoted
 from webhook.engine.pod import Pod, PodSpec
-from webhook.engine.quantity import CPU, MEMORY, MIB, QuantityError, divide_up, parse_milli
+from webhook.engine.quantity import CPU, MEMORY, MIB, QuantityError, divide_up, is_extended, parse_milli
 from webhook.engine.size import add_quantities, requests_of
 from webhook.engine.tiers.machine_types import VmSize
 
@@ -15,7 +15,6 @@ HYPERVISOR = "io.katacontainers.config.hypervisor."
 
 # These belong to the protocol of Kata and the peer-pods webhook, so no policy can change them.
 _GPU = "nvidia.com/gpu"
-VM = "kata.peerpods.io/vm"
 _WHOLE = re.compile(r"[0-9]{1,10}")
 _FRACTIONAL = re.compile(r"\+?([0-9]{1,10}\.?[0-9]{0,20}|\.[0-9]{1,20})([eE][+-]?0?[0-6])?")
 _SIDECAR_VCPUS = 2
@@ -32,7 +31,7 @@ class RefusedError(ValueError):
     """An annotation that Kata would not accept."""
 
 
-def vm_size_of(pod: Pod, earlier: VmSize, before: Moved | None) -> tuple[VmSize, Moved | None]:
+def vm_size_of(pod: Pod, earlier: VmSize, before: Moved | None, resource: str) -> tuple[VmSize, Moved | None]:
     spec, totals = pod.spec, _container_totals(pod.spec)
     annotated = VmSize(
         vcpus=_annotation(pod, "default_vcpus", _FRACTIONAL, "a number of vCPUs"),
@@ -42,7 +41,7 @@ def vm_size_of(pod: Pod, earlier: VmSize, before: Moved | None) -> tuple[VmSize,
     least = earlier
     for amounts in (spec.resources.requests, spec.resources.limits) if spec.resources else ():
         least = least.at_least(_as_vm_size({name: parse_milli(amount) for name, amount in (amounts or {}).items()}))
-    if VM not in totals:
+    if resource not in totals:
         return annotated.at_least(_as_vm_size(totals)).at_least(least), None
     moved = Moved(len(spec.containers or ()) + len(spec.init_containers or ()), annotated)
     if before and moved.containers > before.containers and annotated != before.annotated:
@@ -66,7 +65,7 @@ def _with_overwritten(now: VmSize, before: VmSize) -> VmSize:
 def with_vm_size_restored(pod: Pod, need: VmSize) -> Pod:
     """Puts the recorded size back for previews, since a late sidecar's size may have replaced it in the annotations."""
     totals = _container_totals(pod.spec)
-    if VM not in totals or _as_vm_size(totals):
+    if not any(map(is_extended, totals)) or _as_vm_size(totals):  # Whatever the VM's resource is called.
         return pod
     amounts = {"default_vcpus": need.vcpus, "default_memory": need.memory_mib, "default_gpus": need.gpus}
     annotations = pod.annotations | {HYPERVISOR + name: str(amount) for name, amount in amounts.items() if amount}

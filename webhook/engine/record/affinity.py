@@ -25,8 +25,8 @@ class Confinement(Struct, frozen=True, omit_defaults=True):
 UNCONFINED = Confinement()
 
 
-def confine(tiers: Sequence[Tier]) -> tuple[dict[str, str], Confinement]:
-    """Returns the nodeSelector and affinity that allow the nodes of all these tiers, and prefer the first tier."""
+def confine(tiers: Sequence[Tier], preferred: Tier | None = None) -> tuple[dict[str, str], Confinement]:
+    """Returns the nodeSelector and affinity that allow the nodes of all these tiers, and prefer those of one."""
     terms: list[Selects] = []
     for tier in tiers:
         # Tiers share a term wherever that allows the same nodes, since autoscalers read only one of several.
@@ -38,8 +38,8 @@ def confine(tiers: Sequence[Tier]) -> tuple[dict[str, str], Confinement]:
             terms.append(tier.selects)
     shared = {k: v[0] for k, v in terms[0].items() if len(v) == 1 and all(term.get(k) == v for term in terms)}
     required = [expressions_of(term, shared) for term in terms]
-    preferred = expressions_of(tiers[0].selects, shared) if len(tiers) > 1 else []
-    return shared, Confinement(required if all(required) else [], preferred)
+    preference = expressions_of(preferred.selects, shared) if preferred else []
+    return shared, Confinement(required if all(required) else [], preference)
 
 
 def expressions_of(selects: Selects, but_for: Sequence[str] | dict[str, str] = ()) -> list[Expression]:

@@ -31,6 +31,9 @@ class Additions(Struct, frozen=True, omit_defaults=True, rename="camel"):
     """The topology spread constraints, by index, that were given `nodeTaintsPolicy: Honor`."""
     slot: str | None = None
     deletion_cost: str | None = None
+    min_domains: Mapping[int, int] = {}
+    """The `minDomains` that topology spread constraints were given, by their index."""
+    detour: str | None = None
 
     def __bool__(self) -> bool:
         return bool(
@@ -40,6 +43,8 @@ class Additions(Struct, frozen=True, omit_defaults=True, rename="camel"):
             or self.honour_taints
             or self.slot
             or self.deletion_cost
+            or self.min_domains
+            or self.detour
         )
 
     @property
@@ -86,6 +91,9 @@ class Record(Struct, frozen=True, omit_defaults=True, rename="camel"):
     slot: Annotated[int, msgspec.Meta(ge=0, lt=2**40)] | None = None
     owner: str | None = None
     gated: bool = False
+    loose: bool = False
+    detour: int = 0
+    """The step of the detour by which the pod was admitted."""
     opened: tuple[str, ...] = ()
     opened_at: _Time | None = None
     ungated_at: _Time | None = None

@@ -1,45 +1,67 @@
 """Takes back what an earlier decision added to a pod, so that the pod can be decided anew."""
 
+from collections.abc import Callable
+
 from msgspec.structs import replace
 
+from webhook.engine.nodes.node_kind import ARCH
 from webhook.engine.peerpods.choose_machine import MACHINE_TYPE
 from webhook.engine.pod import Pod
 from webhook.engine.record.affinity import UNCONFINED, Confinement, present, released
 from webhook.engine.record.record import NOTHING, Additions, Record
+from webhook.engine.snapshot.detours import DETOUR
+from webhook.engine.snapshot.node_index import NodeIndex
 from webhook.engine.tiers.policy import Policy
 from webhook.engine.tiers.slots import DELETION_COST, SLOT
 from webhook.engine.tiers.tier import Tier
 
 
-def undoable(pod: Pod, record: Record, policy: Policy) -> Additions:
+def undoable(pod: Pod, record: Record, policy: Policy, nodes: NodeIndex | None = None) -> Additions:
     """The recorded additions that the pod still has and that the policy would itself make for that tier.
 
     The second condition is what makes a forged record harmless: it cannot remove what others put on the pod.
+    One exception is a pool that is gone, as for a pod restored from a backup, which that selector would strand.
     """
     claimed = still_present(pod, record)
     tier = policy.tier(record.tier) if record.tier else None
     chain = [tier, *policy.tiers_named(tier.overflow)] if tier and tier.selects else []
     # Without a selector of ours, the pod may have been given the tolerations of any tier, to follow another pod.
-    ours = (
-        [each for giver in chain or policy.tiers.values() for each in giver.tolerations] if claimed.tolerations else []
-    )
+    givers = chain if chain and not record.loose else policy.tiers.values()
+    ours = [each for giver in givers for each in giver.tolerations] if claimed.tolerations else []
+
+    def may_go(key: str, value: str) -> bool:
+        if key == ARCH and any(each and each.tolerations for each in (tier, *chain)):
+            return True
+        if nodes is None or key not in policy.steering_keys or policy.has_tier_with({key: [value]}):
+            return False
+        return not nodes.labels.by_value(key).get(value, 0) & ~nodes.cordoned
+
+    selector = tier.node_selector if tier else {}
     # A pod that names its node gets no tier again, and may be on ours, whose NoExecute taint would evict it.
     tolerations = () if pod.spec.node_name else claimed.tolerations
     return Additions(
-        {key: value for key, value in claimed.node_selector.items() if tier and tier.node_selector.get(key) == value},
+        {
+            key: value
+            for key, value in claimed.node_selector.items()
+            if selector.get(key) == value or may_go(key, value)
+        },
         tuple(each for each in tolerations if any(each.covers(our) and our.covers(each) for our in ours)),
         claimed.machine_type,
-        claimed.node_affinity if _is_for(claimed.node_affinity, chain) else UNCONFINED,
+        claimed.node_affinity if _is_for(claimed.node_affinity, chain, may_go) else UNCONFINED,
         claimed.honour_taints if tier and tier.overflow_after else (),
         claimed.slot,
         claimed.deletion_cost,
+        claimed.min_domains if tier else {},
+        claimed.detour,
     )
 
 
-def _is_for(confinement: Confinement, tiers: list[Tier]) -> bool:
+def _is_for(confinement: Confinement, tiers: list[Tier], may_go: Callable[[str, str], bool]) -> bool:
     selected = {(key, value) for tier in tiers for key, values in tier.selects.items() for value in values}
     return all(
-        each.operator == "In" and each.values and selected.issuperset((each.key, value) for value in each.values)
+        each.operator == "In"
+        and each.values
+        and all((each.key, value) in selected or may_go(each.key, value) for value in each.values)
         for expressions in (*confinement.required, confinement.preferred)
         for each in expressions
     )
@@ -54,13 +76,17 @@ def without(pod: Pod, additions: Additions) -> Pod:
         tolerations.remove(toleration)
     selector = {key: value for key, value in (spec.node_selector or {}).items() if key not in additions.node_selector}
     spreads = spec.topology_spread_constraints and [
-        replace(each, node_taints_policy=None) if index in additions.honour_taints else each
+        replace(
+            each,
+            node_taints_policy=None if index in additions.honour_taints else each.node_taints_policy,
+            min_domains=None if index in additions.min_domains else each.min_domains,
+        )
         for index, each in enumerate(spec.topology_spread_constraints)
     ]
     spec = replace(spec, node_selector=selector, tolerations=tolerations, topology_spread_constraints=spreads)
     pod = replace(pod, spec=spec)
-    if additions.slot:
-        pod = replace(pod, metadata=replace(pod.meta, labels={k: v for k, v in pod.labels.items() if k != SLOT}))
+    if ours := [key for key, value in ((SLOT, additions.slot), (DETOUR, additions.detour)) if value]:
+        pod = replace(pod, metadata=replace(pod.meta, labels={k: v for k, v in pod.labels.items() if k not in ours}))
     for key, value in ((MACHINE_TYPE, additions.machine_type), (DELETION_COST, additions.deletion_cost)):
         pod = without_annotation(pod, key) if value else pod
     return pod
@@ -70,7 +96,7 @@ def still_present(pod: Pod, record: Record) -> Additions:
     if not record.applied or not record.added:
         return NOTHING
     added, selector, tolerations = record.added, pod.spec.node_selector or {}, set(pod.spec.tolerations or ())
-    spreads, honouring = enumerate(pod.spec.topology_spread_constraints or ()), set(added.honour_taints)
+    spreads, honouring = list(enumerate(pod.spec.topology_spread_constraints or ())), set(added.honour_taints)
     return Additions(
         {key: value for key, value in added.node_selector.items() if selector.get(key) == value},
         tuple(toleration for toleration in dict.fromkeys(added.tolerations) if toleration in tolerations),
@@ -79,6 +105,12 @@ def still_present(pod: Pod, record: Record) -> Additions:
         tuple(index for index, each in spreads if index in honouring and each.node_taints_policy == "Honor"),
         added.slot if pod.labels.get(SLOT) == added.slot else None,
         added.deletion_cost if record.split and pod.annotations.get(DELETION_COST) == added.deletion_cost else None,
+        {
+            at: each.min_domains
+            for at, each in spreads
+            if each.min_domains and added.min_domains.get(at) == each.min_domains
+        },
+        added.detour if pod.labels.get(DETOUR) == added.detour else None,
     )
 
 

@@ -4,18 +4,21 @@ from collections.abc import Collection, Mapping
 
 from msgspec import Struct
 
-from webhook.engine.basics.bit_sets import Ladder, first, toggle
+from webhook.engine.basics.bit_sets import Ladder, first, toggle, union
 from webhook.engine.nodes.label_index import LabelIndex
-from webhook.engine.nodes.node import Node, is_made_to_measure
-from webhook.engine.nodes.node_kind import HOSTNAME, NodeKind
-from webhook.engine.nodes.selectors import NODE_NAME, STABLE, Labels
-from webhook.engine.nodes.taints import Taint
-from webhook.engine.quantity import Resources
+from webhook.engine.nodes.node import GKE_POOL, NODE_POOL, Drivers, Node, is_made_to_measure
+from webhook.engine.nodes.node_kind import ARCH, HOSTNAME, NodeKind
+from webhook.engine.nodes.node_pool import NodePool
+from webhook.engine.nodes.selectors import NODE_NAME, STABLE, Labels, holds_if_absent, unmet
+from webhook.engine.nodes.taints import CORDON, Taint
+from webhook.engine.quantity import Resources, is_extended
+from webhook.engine.snapshot.driver_index import DriverIndex
 from webhook.engine.tiers.tier import Tier
 
 ANY_NODE = Tier(name="")
 """Stands for the nodes that a pod can use without a tier."""
 _MOST_REMEMBERED = 4096
+_NOTHING_ASKED: Labels = {}
 _NEW_NODE = frozenset(("(a new node)",))
 
 
@@ -31,13 +34,26 @@ class TierNodes(Struct, frozen=True, eq=False):
     """What the tier declares and no member has. Its future nodes are taken to be like a member, but with these."""
     declared: tuple[NodeKind, ...] = ()
     """Future nodes that are like no member."""
+    pools: tuple[NodePool, ...] = ()
+    """The NodePools that can make nodes of the tier. If there are any, `declared` has one kind for each."""
+    elastic: int = 0
+    """The members whose size is no limit, since larger ones may come and no NodePool says how large."""
+    architectures: frozenset[str] = frozenset()
 
 
 class NodeIndex:
-    def __init__(self, nodes: Collection[Node], earlier: "NodeIndex | None" = None) -> None:
+    def __init__(
+        self,
+        nodes: Collection[Node],
+        earlier: "NodeIndex | None" = None,
+        pools: Collection[NodePool] = (),
+        drivers: Mapping[str, Drivers] | None = None,
+    ) -> None:
         """`earlier` saves the work on nodes that have not changed since, and is left as it is."""
         self.labels: LabelIndex = LabelIndex(earlier.labels if earlier else None)
-        self.elastic: int = earlier.elastic if earlier else 0
+        self.cordoned: int = earlier.cordoned if earlier else 0
+        self.features: dict[str, int] = dict(earlier.features) if earlier else {}
+        self._elastic: int = earlier._elastic if earlier else 0
         self._nodes: dict[int, Node] = dict(earlier._nodes) if earlier else {}
         self._taints: dict[Taint, int] = dict(earlier._taints) if earlier else {}
         self._named_by: dict[str, int] = dict(earlier._named_by) if earlier else {}
@@ -52,12 +68,18 @@ class NodeIndex:
         self._room = {resource: Ladder(holders) for resource, holders in self._amounts.items()}
         self.host_keys = {HOSTNAME, *(key for key, mask in self._named_by.items() if mask == self.labels.with_key(key))}
         """The labels that hold a node's name."""
+        self.drivers = DriverIndex(drivers or {}, self.labels.by_value(NODE_NAME))
+        self.has_pools = bool(pools)
+        self._pools = sorted(pools, key=lambda pool: pool.name)
         self._by_tier: dict[Tier, TierNodes] = {}
 
     def _toggle(self, position: int, node: Node) -> None:
         bit, labels = 1 << position, {**node.labels, NODE_NAME: node.name}
         self.labels.toggle(bit, labels)
-        self.elastic ^= bit if is_made_to_measure(node.labels) else 0
+        self._elastic ^= bit if is_made_to_measure(node.labels) else 0
+        self.cordoned ^= bit if any(taint.key == CORDON.key for taint in node.taints) else 0
+        for feature in node.features:
+            toggle(self.features, feature, bit)
         for key in (key for key, value in labels.items() if value == node.name):
             toggle(self._named_by, key, bit)
         for taint in set(node.untolerated(())):
@@ -77,9 +99,15 @@ class NodeIndex:
 
     def _of(self, tier: Tier) -> TierNodes:
         members = self.labels.matching(tier.wanted)
-        new_host = {key: _NEW_NODE for key in (NODE_NAME, *self.host_keys) if key not in tier.labels}
+        new_host = self._new_host(tier)
+        kinds = [(pool, kind) for pool in self._pools if (kind := self.made_by(pool, tier, members))]
+        pools, declared = tuple(pool for pool, _ in kinds), tuple(kind for _, kind in kinds)
+        architectures = self.labels.values(ARCH, members).union(
+            tier.architectures, *(kind.labels.get(ARCH, ()) for kind in declared)
+        )
         if not members:
-            return TierNodes(tier, declared=(NodeKind(labels={**tier.labels, **new_host}, room=tier.room),))
+            declared = declared or (NodeKind(labels={**tier.labels, **new_host}, room=tier.room, elastic=tier.elastic),)
+            return TierNodes(tier, declared=declared, pools=pools, architectures=architectures)
         labels = {
             STABLE.get(key, key): more
             for key, values in tier.labels.items()
@@ -93,7 +121,30 @@ class NodeIndex:
         taints = {
             t: mask for t, mask in self._taints.items() if mask & members and not t.is_tolerated_by(tier.tolerations)
         }
-        return TierNodes(tier, members, taints, labels | new_host if labels or room else {}, room)
+        elastic = 0 if GKE_POOL in tier.selects else members if tier.elastic else members & self._elastic
+        elastic &= ~union(self.labels.by_value(NODE_POOL).get(pool.name, 0) for pool in pools)
+        more_labels = {**labels, **new_host} if labels or room else {}
+        return TierNodes(tier, members, taints, more_labels, room, declared, pools, elastic, architectures)
+
+    def _new_host(self, tier: Tier) -> Labels:
+        return {key: _NEW_NODE for key in (NODE_NAME, *self.host_keys) if key not in tier.labels}
+
+    def made_by(self, pool: NodePool, tier: Tier, members: int, asked: Labels = _NOTHING_ASKED) -> NodeKind | None:
+        """The tier's future nodes from this NodePool, if it can make any. `asked` are the values that a pod names."""
+        labels = pool.labels(lambda key: (*self.labels.by_value(key), *tier.labels.get(key, ()), *asked.get(key, ())))
+        if unmet(tier.wanted, labels, holds_if_absent):
+            return None
+        labels |= {key: labels[key].intersection(values) for key, values in tier.selects.items() if key in labels}
+        own = members & self.labels.by_value(NODE_POOL).get(pool.name, 0)
+        devices = {name: 1 for name in self._room if is_extended(name) and own & self.with_room(name, 1)}
+        return NodeKind(
+            labels={**labels, **self._new_host(tier)},
+            room={**devices, **tier.room},
+            taints=tuple(Node("", taints=pool.taints).untolerated(tier.tolerations)),
+            elastic=True,
+            ceiling=pool.ceiling,
+            complete=True,
+        )
 
     def example(self, among: int, nodes: TierNodes, *, future: bool) -> NodeKind:
         """One of these members as the checks see it, or else the future node that is like it."""
@@ -106,7 +157,7 @@ class NodeIndex:
             labels=labels,
             room={**room, **nodes.more_room} if future else room,
             taints=tuple(node.untolerated(tier.tolerations)),
-            elastic=tier.elastic or is_made_to_measure(node.labels),
+            elastic=bool(nodes.elastic & 1 << first(among)),
             complete=True,
             exists=not future,
         )

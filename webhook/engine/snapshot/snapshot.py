@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from webhook.engine.nodes.selectors import AnyOf, matches
 from webhook.engine.nodes.storage import Storage
 from webhook.engine.pod import Namespace
+from webhook.engine.snapshot.detours import NO_DETOURS, Detours
 from webhook.engine.snapshot.node_index import NodeIndex
 from webhook.engine.tiers.slots import Group
 
@@ -33,6 +34,9 @@ class Snapshot(Struct, frozen=True):
     """`nodes`, `storage` and `choose_slot` are each None when that part of the cluster is unknown."""
     unseen: tuple[str, ...] = ()
     """The kinds of object that could not be listed. It is empty when there is no cluster to ask."""
+    detours: Detours = NO_DETOURS
+    device_resources: frozenset[str] = frozenset()
+    """The extended resources that a DeviceClass serves through dynamic resource allocation."""
 
     def namespace(self, name: str) -> Namespace:
         return self.namespaces.get(name) or Namespace.of(name)

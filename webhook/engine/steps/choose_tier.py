@@ -9,12 +9,14 @@ from msgspec.structs import replace
 from webhook.engine.basics.reasons import Reason
 from webhook.engine.checks.demand import Demand
 from webhook.engine.checks.namespace import Forbidden
+from webhook.engine.checks.never import Never
 from webhook.engine.nodes.selectors import matches, of_selector
 from webhook.engine.pod import Pod
 from webhook.engine.quantity import format_resources
 from webhook.engine.snapshot.snapshot import Snapshot
 from webhook.engine.steps.choose_part import Division, slot_of
-from webhook.engine.steps.judge_tier import Judgement, Trial, is_own_choice, ruled_out
+from webhook.engine.steps.hold import Hold, hold_of
+from webhook.engine.steps.judge_tier import Judgement, Trial, ruled_out
 from webhook.engine.steps.name_tier import Naming
 from webhook.engine.tiers.policy import Policy
 from webhook.engine.tiers.tier import AUTO, Tier
@@ -33,9 +35,14 @@ class Placement(Struct, frozen=True, gc=False):
     by_auto: bool = False
     follows: tuple[Tier, ...] = ()
     """Tiers of which the pod gets only the tolerations, since a pod that it must run beside may be there."""
-    overflow: tuple[Tier, ...] = ()
-    """The overflow tiers that pass the checks for this pod."""
     division: Division | None = None
+    doubt: str = ""
+    """Why the tier may not take the pod."""
+    hold: Hold | None = None
+
+    @property
+    def overflow(self) -> tuple[Tier, ...]:
+        return self.hold.overflow if self.hold else ()
 
 
 def place(
@@ -44,17 +51,24 @@ def place(
     named = naming.tier
     names = named.fallback if named else (AUTO,) if naming.auto else ()
     partners = _partners(pod, demand, named, names, policy) if demand.domains and pod.spec.affinity_terms else []
-    trial = Trial(demand, snapshot.nodes, named if naming.by_name else None, partners)
+    trial = Trial(demand, policy, snapshot.nodes, named if naming.by_name else None, partners)
     if named and named.split and not ruled_out(demand, named):
         take_slot = partial(slot_of, pod, demand.namespace, slot, snapshot.choose_slot)
         placement = _among_parts(naming, named, take_slot, trial, policy, survey)
     else:
         placement = _choose(naming, names, trial, policy, survey)
-    tier = placement.tier
-    if tier and tier.overflow and not is_own_choice(demand, tier):
-        others = policy.tiers_named(tier.overflow)
-        return replace(placement, overflow=tuple([each for each in others if each is not tier and trial.passes(each)]))
-    return placement
+    if placement.tier is None or placement.tier.is_empty:
+        return placement
+    hold = hold_of(pod, placement.tier, naming, placement.doubt, trial, policy, snapshot.detours)
+    if not hold.remark:
+        return replace(placement, hold=hold)
+    return replace(
+        placement,
+        hold=hold,
+        message=f"{placement.message}; {hold.remark}",
+        warns=placement.warns or bool(placement.doubt),
+        follows=trial.to_follow if hold.loose else placement.follows,
+    )
 
 
 def _among_parts(
@@ -69,7 +83,8 @@ def _among_parts(
     for part in split.split:
         own = Naming(Reason.SPLIT, f"its part is tier {part.tier}", policy.tiers[part.tier])
         tried[part] = _choose(own, policy.tiers[part.tier].fallback, trial, policy, survey)
-    usable = {part: each.tier for part, each in tried.items() if each.tier and trial.passes(each.tier)}
+    tiers = {part: each.tier for part, each in tried.items() if each.tier}
+    usable = {part: tier for part, tier in tiers.items() if trial.passes(tier) or trial.is_in_doubt(tier)}
     if not usable:  # As for any tier that fails: the pod is left alone, or waits, before it is called unplaceable.
         return min(tried.values(), key=lambda each: each.unplaceable)
     division = Division(split, tuple(usable), tuple(usable.values()), *take_slot())
@@ -122,11 +137,15 @@ class _Search:
             is_guarded = named and named.guards and isinstance(trial.judgement(named).rejection, Forbidden)
             reason = Reason.FORBIDDEN_TIER if is_guarded else Reason.NO_FIT
             return Placement(reason, message, None, trial.judgements, True, True, follows=trial.to_follow)
-        if not trial.runs_as_it_is() and (found := self._first(trial.may_yet_pass)):
-            return self._placed(*found, f"no node takes the pod now, so it waits for one: {trial.judgement(found[0])}")
         judgement = trial.judgement(first[0])
         assert judgement.rejection is not None
-        message = "; ".join(filter(None, (f"left alone: {judgement}", judgement.rejection.advice)))
+        if first[0].strict and not isinstance(judgement.rejection, Never):
+            return self._placed(*first, str(judgement))
+        if found := self._first(trial.is_in_doubt):
+            return self._placed(*found, trial.judgement(found[0]).with_advice)
+        if not trial.runs_as_it_is() and (found := self._first(trial.may_yet_pass)):
+            return self._placed(*found, f"no node takes the pod now: {trial.judgement(found[0])}")
+        message = f"left alone: {judgement.with_advice}"
         return Placement(judgement.rejection.reason, message, None, trial.judgements, True, follows=trial.to_follow)
 
     def _first(self, accepts: Callable[[Tier], bool]) -> tuple[Tier, int] | None:
@@ -134,12 +153,17 @@ class _Search:
         if (named := self._naming.tier) and accepts(named):
             return named, -1
         for position, name in enumerate(self._names):
-            tier = self._policy.auto.choose(self._trial.demand, accepts) if name == AUTO else self._policy.tiers[name]
+            tier = self._by_auto(accepts) if name == AUTO else self._policy.tiers[name]
             if tier and accepts(tier):
                 return tier, position
         return None
 
-    def _placed(self, tier: Tier, position: int, caveat: str) -> Placement:
+    def _by_auto(self, accepts: Callable[[Tier], bool]) -> Tier | None:
+        """No tier may list a device that dynamic resource allocation serves, and then the pod goes by its size."""
+        trial, choose = self._trial, self._policy.auto.choose
+        return choose(trial.demand, accepts) or (choose(trial.of_nodes, accepts) if trial.demand.devices else None)
+
+    def _placed(self, tier: Tier, position: int, doubt: str) -> Placement:
         naming, trial = self._naming, self._trial
         if naming.tier is None:
             reason = Reason.AUTO
@@ -148,9 +172,9 @@ class _Search:
             reason, message = naming.reason, naming.message
         else:
             reason, message = Reason.FALLBACK, f"fell back to tier {tier.name}: {self._rejected(position)}"
-        warns, by_auto = bool(caveat) or reason is Reason.FALLBACK, position >= 0 and self._names[position] == AUTO
-        message = f"{message}; {caveat}" if caveat else message
-        return Placement(reason, message, tier, trial.judgements, warns, False, by_auto, _followed(tier, trial))
+        warns, by_auto = reason is Reason.FALLBACK, position >= 0 and self._names[position] == AUTO
+        follows = _followed(tier, trial)
+        return Placement(reason, message, tier, trial.judgements, warns, False, by_auto, follows, doubt=doubt)
 
     def _rejected(self, before: int | None = None) -> str:
         tiers = [self._naming.tier] if self._naming.tier else []

@@ -1,27 +1,32 @@
 """Runs the checks for one pod, once for each tier, and keeps the judgements."""
 
-from collections.abc import Iterable
-from typing import NamedTuple
+from collections.abc import Iterable, Mapping
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from webhook.engine.checks.accelerators import check_accelerators
-from webhook.engine.checks.demand import Demand, Tie, as_chosen, chosen_by
+from webhook.engine.checks.architecture import is_up_to_us, kept_to
+from webhook.engine.checks.closed_tiers import closed_tier_behind
+from webhook.engine.checks.cordon import check_cordon
+from webhook.engine.checks.demand import Demand, Domains, Tie, as_chosen, chosen_by
 from webhook.engine.checks.domains import LostDomains, check_domains
-from webhook.engine.checks.evidence import check_evidence
+from webhook.engine.checks.drivers import check_drivers
+from webhook.engine.checks.evidence import Unproven, check_size_evidence
+from webhook.engine.checks.features import check_features
 from webhook.engine.checks.labels import check_labels, check_pool
 from webhook.engine.checks.namespace import check_namespace
 from webhook.engine.checks.never import Never, check_never
 from webhook.engine.checks.rejection import Rejection
 from webhook.engine.checks.room import check_room
-from webhook.engine.checks.sieve import Candidates, Sieve, Stages
-from webhook.engine.checks.system import check_system, systems_of
-from webhook.engine.checks.taints import check_taints
-from webhook.engine.checks.volumes import check_volumes
+from webhook.engine.checks.sieve import Candidates
+from webhook.engine.checks.spread import min_domains
+from webhook.engine.checks.volumes import Contested
 from webhook.engine.checks.whitelist import check_whitelist
-from webhook.engine.nodes.node_kind import ARCH, HOSTNAME, OS, NodeKind
+from webhook.engine.nodes.node_kind import ARCH, HOSTNAME, NodeKind
 from webhook.engine.snapshot.node_index import ANY_NODE, NodeIndex
+from webhook.engine.steps.sift import Sifted, Sifter, rejects
+from webhook.engine.tiers.policy import Policy
 from webhook.engine.tiers.tier import Tier
 
 _OBSERVED, _LIKE_OBSERVED = NodeKind(complete=True, exists=True), NodeKind(complete=True)
@@ -34,9 +39,15 @@ class Judgement(Struct, frozen=True, gc=False):
     """If the tier passes, how much is known of a node that takes the pod."""
     by_policy: bool = False
     """Whether the policy's own sizes, labels or namespaces reject it. Only that can make a pod unplaceable."""
+    min_domains: Mapping[int, int] = {}
+    """What the pod's spreads need on this tier, by their index."""
 
     def __str__(self) -> str:
         return f"tier {self.tier.name} {self.rejection or 'fits'}"
+
+    @property
+    def with_advice(self) -> str:
+        return f"{self}; {self.rejection.advice}" if self.rejection and self.rejection.advice else str(self)
 
 
 def ruled_out(demand: Demand, tier: Tier) -> Rejection | None:
@@ -53,26 +64,21 @@ def undeclared(demand: Demand, tier: Tier, by_name: bool = False) -> Rejection |
     return (check_labels(demand, tier) or check_pool(demand, tier)) if demand.labels else None
 
 
-class _Sifted(NamedTuple):
-    usable: Candidates
-    now: Stages
-    later: Stages
-
-
 class Trial:
-    __slots__ = ("_asked_for", "_index", "_partners", "_sieve", "_sifted", "demand", "judgements")
+    __slots__ = ("_asked_for", "_partners", "_policy", "demand", "judgements", "of_nodes", "sifter")
 
     def __init__(
-        self, demand: Demand, index: NodeIndex | None, asked_for: Tier | None, partners: Iterable[Tier]
+        self, demand: Demand, policy: Policy, index: NodeIndex | None, asked_for: Tier | None, partners: Iterable[Tier]
     ) -> None:
         """`partners` are the tiers to which the policy may have sent a pod that this one must run beside."""
         self.demand = demand
+        self.of_nodes = _without_devices(demand) if demand.devices else demand
+        """The part of the demand that can be held against a node."""
         self.judgements: dict[str, Judgement] = {}
-        self._index = index
-        self._sieve = Sieve(demand, index) if index else None
-        self._sifted: dict[tuple[Tier, bool], _Sifted] = {}
+        self.sifter = Sifter(self.of_nodes, index) if index else None
+        self._policy = policy
         self._asked_for = asked_for
-        self._partners = self._beyond_reach(partners) if index and partners else {}
+        self._partners = self._beyond_reach(self.sifter, partners) if self.sifter and partners else {}
 
     def judgement(self, tier: Tier) -> Judgement:
         judgement = self.judgements.get(tier.name)
@@ -83,6 +89,13 @@ class Trial:
     def passes(self, tier: Tier) -> bool:
         return self.judgement(tier).rejection is None
 
+    def is_in_doubt(self, tier: Tier) -> bool:
+        """A lack of evidence is only a doubt for a pod that asks for the tier by name."""
+        judgement = self.judgement(tier)
+        if judgement.rejection is None or judgement.by_policy:
+            return False
+        return judgement.rejection.doubt or (tier is self._asked_for and isinstance(judgement.rejection, Unproven))
+
     def may_yet_pass(self, tier: Tier) -> bool:
         """Whether the tier would do if an autoscaler brought the right node."""
         judgement = self.judgement(tier)
@@ -90,104 +103,130 @@ class Trial:
 
     def runs_as_it_is(self) -> bool:
         """Whether some node takes the pod without a tier. With no nodes to look at, it is taken to."""
-        return self._index is None or bool(self._sift(ANY_NODE, False).now.usable)
+        if self.sifter is None or not self.sifter.index.labels.all:
+            return True
+        unsteered = self.sifter.unsteered()
+        return bool(unsteered.now & ~unsteered.index.cordoned or unsteered.declared)
 
     @property
     def to_follow(self) -> tuple[Tier, ...]:
         """The tiers whose tolerations the pod needs, to be able to join its partner there."""
         return tuple(self._partners)
 
+    def architectures(self, tier: Tier) -> frozenset[str]:
+        """Those of the tier's nodes. Without a selector, its nodes are those that its tolerations leave open."""
+        if self.sifter is None:
+            return tier.architectures
+        if tier.selects:
+            return self.sifter.index.of(tier).architectures
+        return self.sifter.architectures_open_to(tier) | tier.architectures
+
+    def usual_architectures(self) -> frozenset[str]:
+        """Those on which the pod could land without poolfit."""
+        return self.sifter.architectures_open_to(ANY_NODE) if self.sifter else frozenset()
+
+    def narrowed(self, tier: Tier, also: frozenset[str] = frozenset()) -> Tier:
+        """Returns the tier, less the nodes of a second architecture that its tolerations would open to the pod."""
+        if tier.tolerations and len(offered := self.architectures(tier)) > 1 and is_up_to_us(self.demand, tier):
+            return kept_to(tier, offered, self.usual_architectures() | also)
+        return tier
+
     def _judge(self, tier: Tier) -> Judgement:
-        demand, by_name = self.demand, tier is self._asked_for
-        if limit := ruled_out(demand, tier):
+        demand, sifter, by_name = self.of_nodes, self.sifter, tier is self._asked_for
+        if limit := ruled_out(self.demand, tier):
             # `never` turns a pod away from a tier, and gets none denied.
             return Judgement(tier, limit, by_policy=not isinstance(limit, Never))
         declared = undeclared(demand, tier, by_name)
-        if declared and not (self._index and self._index.of(tier).members):
+        if declared and not (sifter and ((nodes := sifter.index.of(tier)).members or nodes.pools)):
             return Judgement(tier, declared, by_policy=True)
         # A pod that asks for a tier by name is believed where nothing is known, but not against the policy's own word.
         trusted = by_name and not declared
-        kind: NodeKind = tier
-        if self._index is None:
-            rejection = self._rejects(tier, trusted) or check_whitelist(demand, tier)
-        elif usable := (sifted := self._sift(tier, trusted)).usable:
-            kind = _OBSERVED if usable.now else _LIKE_OBSERVED if usable.later else usable.declared[0]
-            rejection = check_whitelist(demand, tier) or self._opens_other_system(sifted, trusted)
-            if demand.domains and not rejection and not is_own_choice(demand, tier):
-                rejection = self._loses_domains(sifted, trusted)
-        else:
-            rejection = declared or self._rejects(self._closest(sifted), trusted)
-        return Judgement(tier, rejection, by_policy=declared is not None) if rejection else Judgement(tier, None, kind)
+        if sifter is None:
+            rejection = rejects(demand, tier, trusted) or check_whitelist(demand, tier)
+            return Judgement(tier, rejection) if rejection else Judgement(tier, None, tier)
+        sifted = sifter.sift(self.narrowed(tier), trusted)
+        if usable := sifted.usable:
+            rejection = (
+                check_whitelist(demand, tier)
+                or sifter.opens_other_system(sifted, trusted)
+                or (check_drivers(demand, usable, trusted) if demand.drivers else None)
+            )
+            found = rejection or ({} if is_own_choice(demand, tier) else self._confines(sifter, sifted, trusted))
+            if not isinstance(found, Rejection):
+                kind = _OBSERVED if usable.now else _LIKE_OBSERVED if usable.later else usable.declared[0]
+                return Judgement(tier, None, kind, min_domains=found)
+            return Judgement(tier, found, by_policy=declared is not None)
+        return Judgement(tier, declared or sifter.fault_of(sifted, trusted), by_policy=declared is not None)
 
-    def _sift(self, tier: Tier, trusted: bool) -> _Sifted:
-        if (sifted := self._sifted.get((tier, trusted))) is None:
-            assert self._index is not None
-            assert self._sieve is not None
-            nodes = self._index.of(tier)
-            now, later = self._sieve.sift(nodes, trusted), self._sieve.sift(nodes, trusted, future=True)
-            declared = [kind for kind in nodes.declared if not self._rejects(kind, trusted)]
-            usable = Candidates(self._index, nodes, now.usable, later.usable, declared)
-            sifted = self._sifted[tier, trusted] = _Sifted(usable, now, later)
-        return sifted
-
-    def _closest(self, sifted: _Sifted) -> NodeKind:
-        """Of a tier's nodes that all fail, the one that came furthest tells best what is wrong."""
-        index, nodes = sifted.usable.index, sifted.usable.nodes
-        if not nodes.members:
-            return nodes.declared[0]
-        stages = max(sifted.now, sifted.later, key=lambda each: each.depth)
-        return index.example(stages[stages.depth], nodes, future=stages is not sifted.now)
-
-    def _rejects(self, kind: NodeKind, trusted: bool) -> Rejection | None:
-        demand = self.demand
-        return (
-            check_system(demand, systems_of(kind), trusted)
-            or (check_labels(demand, kind) if demand.labels else None)
-            or (check_taints(demand, kind) if kind.taints else None)
-            or check_room(demand, kind)
-            or (check_volumes(demand, kind) if demand.volumes else None)
-            or (None if trusted or self._index is None else check_evidence(demand, kind, self._index))
-        )
-
-    def _opens_other_system(self, sifted: _Sifted, trusted: bool) -> Rejection | None:
-        """In a tier of both systems, the scheduler would bind the pod to either."""
-        wrong = sifted.now.wrong_system | sifted.later.wrong_system
-        return check_system(self.demand, sifted.usable.index.labels.values(OS, wrong), trusted) if wrong else None
-
-    def _loses_domains(self, sifted: _Sifted, trusted: bool) -> Rejection | None:
-        usable, now, later = sifted
-        for domains in self.demand.domains:
-            if rejection := check_domains(domains, usable, self._unsteered, trusted):
+    def _confines(self, sifter: Sifter, sifted: Sifted, trusted: bool) -> Rejection | Mapping[int, int]:
+        """Checks what the pod would lose by being kept to these nodes. If nothing, returns its spreads' minDomains."""
+        demand, usable = self.of_nodes, sifted.usable
+        index, nodes = usable.index, usable.nodes
+        for domains in demand.domains:
+            if rejection := self._loses(domains, sifter, sifted, trusted):
                 return rejection
-            if domains.honours_taints:  # Our tolerations make the scheduler count nodes that may not take the pod.
-                counted = Candidates(
-                    usable.index, usable.nodes, now.taints & ~now.volumes, later.taints & ~later.volumes
-                )
-                if lost := counted.domains(domains) - usable.domains(domains):
-                    return LostDomains(domains, lost)
-        return None
+        if rejection := (
+            (check_cordon(demand, usable) if index.cordoned else None)
+            or (check_features(demand.spec, usable) if index.features else None)
+            or (None if trusted or nodes.members or nodes.pools else check_size_evidence(demand, nodes.tier, index))
+        ):
+            return rejection
+        for reach in demand.volumes:
+            if reach.contested and sifter.unsteered().now & ~nodes.members:
+                return Contested(reach.claim)
+        if demand.spec.topology_spread_constraints:
+            return min_domains(demand.spec, usable, lambda: sifter.unsteered().now)
+        return {}
 
-    def _unsteered(self) -> list[Candidates]:
-        return [replace(self._sift(ANY_NODE, False).usable, declared=()), *self._partners.values()]
+    def _loses(self, domains: Domains, sifter: Sifter, sifted: Sifted, trusted: bool) -> Rejection | None:
+        def unsteered() -> list[Candidates]:
+            return [sifter.unsteered(), *self._partners.values()]
 
-    def _beyond_reach(self, tiers: Iterable[Tier]) -> dict[Tier, Candidates]:
+        elsewhere = self._without_nodes(domains, sifter)
+        return check_domains(domains, sifted.usable, unsteered, elsewhere, trusted) or counts_in_vain(domains, sifted)
+
+    def _without_nodes(self, domains: Domains, sifter: Sifter) -> list[Candidates]:
+        """Future nodes that the pod could have without poolfit, in domains that have no node yet."""
+        if domains.tie not in (Tie.ANTI_AFFINITY, Tie.SPREAD) or domains.key == HOSTNAME:
+            return []
+        key, present = domains.key, sifter.index.labels.by_value(domains.key).keys()
+        tiers = [tier for tier in self._policy.untainted_with(key) if not tier.labels[key] <= present]
+        found = [sifter.sift(tier).usable for tier in tiers] + ([sifter.unsteered()] if sifter.index.has_pools else [])
+        return [each for each in found if not each.values(key) <= present]
+
+    def _beyond_reach(self, sifter: Sifter, tiers: Iterable[Tier]) -> dict[Tier, Candidates]:
         """Those of the tiers that have a domain in which only their tolerations let the pod run."""
-        demand, found, own = self.demand, {}, replace(self._sift(ANY_NODE, False).usable, declared=())
+        demand, found, own = self.demand, {}, sifter.unsteered()
         reach = {each: own.domains(each) for each in demand.domains if each.tie is Tie.AFFINITY}
         usual = own.values(ARCH)
         for tier in tiers:
             closed = check_namespace(demand, tier) or check_never(demand, tier) or check_whitelist(demand, tier)
-            if closed or not tier.tolerations:
+            if closed or not tier.tolerations or closed_tier_behind(demand, [tier], self._policy.guarded):
                 continue
-            sifted = self._sift(tier, by_name := tier is self._asked_for)
+            sifted = sifter.sift(self.narrowed(tier), by_name := tier is self._asked_for)
             # Another architecture is for a pod that names the tier, or has to be on its partner's very host.
-            is_foreign = usual and not usual.issuperset(sifted.usable.values(ARCH))
+            is_foreign = usual and not usual.issuperset(sifter.sift(tier, by_name).usable.values(ARCH))
             is_unwanted = is_foreign and not by_name and all(each.key != HOSTNAME for each in reach)
-            if is_unwanted or self._opens_other_system(sifted, by_name):
+            if is_unwanted or sifter.opens_other_system(sifted, by_name):
                 continue
             if any(sifted.usable.domains(domains) - values for domains, values in reach.items()):
                 found[tier] = sifted.usable
         return found
+
+
+def counts_in_vain(domains: Domains, sifted: Sifted) -> LostDomains | None:
+    """With `nodeTaintsPolicy: Honor`, our tolerations make the scheduler count nodes that may not take the pod."""
+    if not domains.honours_taints:
+        return None
+    usable, now, later, _ = sifted
+    counted = Candidates(usable.index, usable.nodes, now.taints & ~now.volumes, later.taints & ~later.volumes)
+    lost = counted.domains(domains) - usable.domains(domains)
+    return LostDomains(domains, lost) if lost else None
+
+
+def _without_devices(demand: Demand) -> Demand:
+    size = {name: amount for name, amount in demand.size.items() if name not in demand.devices}
+    return replace(demand, size=size, accelerators=tuple(name for name in demand.accelerators if name in size))
 
 
 def is_own_choice(demand: Demand, tier: Tier) -> bool:

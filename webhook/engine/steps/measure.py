@@ -12,8 +12,10 @@ from webhook.engine.size import pod_size
 from webhook.engine.snapshot.snapshot import Snapshot
 from webhook.engine.tiers.policy import Policy
 
+_DEVICE_CLASS = "deviceclass.resource.kubernetes.io/"  # Every DeviceClass can be requested under this prefix.
 
-def demand_of(pod: Pod, namespace: Namespace, policy: Policy, snapshot: Snapshot, *, peer: bool = False) -> Demand:
+
+def demand_of(pod: Pod, namespace: Namespace, policy: Policy, snapshot: Snapshot, *, peer: str = "") -> Demand:
     """Raises QuantityError for an amount that no valid pod has."""
     spec = pod.spec
     size, labels = pod_size(spec), of_pod(spec)
@@ -38,7 +40,14 @@ def demand_of(pod: Pod, namespace: Namespace, policy: Policy, snapshot: Snapshot
         whitelist_of(namespace),
         peer,
         policy.rules.facts_of(pod, namespace),
+        _drivers(spec, volumes) if spec.volumes else (),
+        tuple([name for name in size if name in snapshot.device_resources or name.startswith(_DEVICE_CLASS)]),
     )
+
+
+def _drivers(spec: PodSpec, volumes: Sequence[Reach]) -> tuple[str, ...]:
+    inline = [volume.csi.driver for volume in spec.volumes or () if volume.csi]
+    return tuple(filter(None, dict.fromkeys([*inline, *(reach.driver for reach in volumes)])))
 
 
 def _domains(spec: PodSpec, volumes: Sequence[Reach]) -> Iterator[Domains]:

@@ -28,10 +28,15 @@ class Naming(Struct, frozen=True, gc=False):
     warnings: tuple[str, ...] = ()
     overruled: str | None = None
     """The tier that was asked for, where a rule with `force` names another."""
+    forced: bool = False
 
     @property
     def by_name(self) -> bool:
         return self.reason in _BY_NAME
+
+    @property
+    def by_pod(self) -> bool:
+        return self.reason in (Reason.POD_SELECTOR, Reason.POD_TIER)
 
 
 _BY_NAME = frozenset((Reason.POD_SELECTOR, Reason.POD_TIER, Reason.NAMESPACE_TIER, Reason.MACHINES_TIER))
@@ -144,4 +149,4 @@ def _by_rule(rule: Rule, facts: Facts, measures: Mapping[str, int], policy: Poli
     warnings: tuple[str, ...] = ()
     if not any(measures.values()) and rule.reads_size:
         warnings = (f"the pod requests no CPU or memory, so rule {rule.name} takes it for the smallest size",)
-    return Naming(Reason.RULE, message, tier, auto, False, rule.name, warnings)
+    return Naming(Reason.RULE, message, tier, auto, False, rule.name, warnings, forced=rule.force)

@@ -11,6 +11,7 @@ from webhook.engine.tiers.policy import Policy
 
 IGNORE = "poolfit.dev/ignore"
 MIRROR = "kubernetes.io/config.mirror"
+_FARGATE_PROFILE = "eks.amazonaws.com/fargate-profile"
 
 
 class Skip(Struct, frozen=True):
@@ -39,6 +40,8 @@ def exemption(pod: Pod, namespace: Namespace, policy: Policy, snapshot: Snapshot
 def given_node(pod: Pod) -> Skip | None:
     if pod.spec.node_name:
         return Skip(Reason.NODE_NAME, "the pod names its node")
+    if pod.spec.scheduler_name == "fargate-scheduler" or _FARGATE_PROFILE in pod.labels:
+        return Skip(Reason.FARGATE, "Fargate makes a node for the pod, and that is in no pool")
     for owner in pod.meta.owner_references or ():
         if owner.kind == "DaemonSet":
             return Skip(Reason.DAEMONSET, "a DaemonSet chooses its pods' nodes")

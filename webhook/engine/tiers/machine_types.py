@@ -8,6 +8,8 @@ from webhook.engine.basics.bit_sets import Ladder, first, mask_of
 from webhook.engine.basics.wording import counted
 from webhook.engine.quantity import MEMORY, MIB, format_amount
 
+VM = "kata.peerpods.io/vm"
+
 
 class VmSize(Struct, frozen=True, omit_defaults=True, rename={"memory_mib": "memoryMiB"}):
     vcpus: int = 0
@@ -76,6 +78,8 @@ class Machines(Struct, frozen=True):
     tier: str | None = None
     deny: bool = True
     overhead: VmSize = VmSize()
+    resource: str = VM
+    """The extended resource that the peer-pods webhook gives a pod in place of its requests."""
 
 
 def _describe(vcpus: int, memory_mib: int, gpus: float) -> str:

@@ -1,6 +1,7 @@
 """A whole policy, compiled once into the form that decisions read."""
 
 import re
+import zlib
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from copy import copy
 from functools import cached_property, lru_cache
@@ -38,6 +39,7 @@ class Policy:
         skip_owners: Collection[str],
         pool_labels: Collection[str],
         accelerators: Globs,
+        rescue_after: int | None = None,
     ) -> None:
         self.digest = digest
         self.audit = audit
@@ -54,6 +56,8 @@ class Policy:
         self.skip_namespaces = skip_namespaces
         self.skip_owners = frozenset(skip_owners)
         self.accelerators = accelerators
+        self.rescue_after = rescue_after
+        """Seconds, or None if the policy has no `rescue`."""
         self.auto = AutoTiers(self.tiers.values(), accelerators)
 
         self.askable = {name.lower(): name for name in [*self.tiers, *([AUTO] if self.auto.offers else [])]}
@@ -106,6 +110,28 @@ class Policy:
         names = [name for name in self.askable.values() if name == self.default_tier or computable(name)]
         named = self.tiers_named(names)
         return list(dict.fromkeys(named + self.tiers_named(name for tier in named for name in tier.fallback)))
+
+    @cached_property
+    def guarded(self) -> list[Tier]:
+        """The tiers that are closed to some pods, and whose taints keep those out."""
+        return [tier for tier in self.tiers.values() if tier.tolerations and (tier.namespaces or tier.never)]
+
+    def untainted_with(self, key: str) -> list[Tier]:
+        """The tiers that declare this label and need no toleration, so that any pod can have their future nodes."""
+        return self._untainted.get(key, [])
+
+    @cached_property
+    def _untainted(self) -> dict[str, list[Tier]]:
+        found: dict[str, list[Tier]] = {}
+        for tier in self.tiers.values():
+            for key in tier.labels if tier.selects and not tier.tolerations else ():
+                found.setdefault(key, []).append(tier)
+        return found
+
+    def fingerprint(self, tier: Tier) -> str:
+        """Changes when the tier or one of its overflow tiers leads to other nodes."""
+        chain_of_tiers = [tier, *self.tiers_named(tier.overflow)]
+        return f"{zlib.crc32(repr([(each.selects, each.tolerations) for each in chain_of_tiers]).encode()):08x}"
 
     def accelerators_in(self, size: Resources) -> tuple[str, ...]:
         if size.keys() <= _NEVER_ACCELERATORS:

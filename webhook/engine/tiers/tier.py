@@ -7,8 +7,8 @@ from msgspec.structs import replace
 
 from webhook.engine.basics.globs import Globs
 from webhook.engine.basics.tolerations import Toleration
-from webhook.engine.nodes.node_kind import NodeKind
-from webhook.engine.nodes.selectors import AnyOf
+from webhook.engine.nodes.node_kind import ARCH, NodeKind
+from webhook.engine.nodes.selectors import AnyOf, spelling_in
 from webhook.engine.pod import Expression
 from webhook.engine.quantity import Resources
 from webhook.engine.tiers.conditions import Condition
@@ -40,6 +40,7 @@ class Tier(NodeKind, frozen=True, eq=False, kw_only=True, dict=True):
     never: tuple[Condition, ...] = ()
     split: tuple[Part, ...] = ()
     keep_on_scale_down: bool = False
+    strict: bool = False
     auto: bool = True
     computed: bool = False
 
@@ -56,6 +57,11 @@ class Tier(NodeKind, frozen=True, eq=False, kw_only=True, dict=True):
     def wanted(self) -> Sequence[AnyOf]:
         """`selects` as expressions, for the functions of selectors.py."""
         return [[[Expression(key, "In", list(values)) for key, values in self.selects.items()]]]
+
+    @cached_property
+    def architectures(self) -> frozenset[str]:
+        """Those that it declares."""
+        return self.labels.get(spelling_in(self.labels, ARCH), frozenset())
 
     def holds_all(self, chosen: Mapping[str, set[str]]) -> bool:
         """Whether every node that has one of the chosen values for each key is this tier's."""

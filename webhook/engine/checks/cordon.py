@@ -1,0 +1,21 @@
+"""One cordoned node is a passing state. A pool whose nodes are all cordoned is being emptied."""
+
+from webhook.engine.checks.demand import Demand
+from webhook.engine.checks.rejection import Rejection
+from webhook.engine.checks.sieve import Candidates
+from webhook.engine.nodes.taints import CORDON
+
+
+class Cordoned(Rejection, frozen=True):
+    doubt = True
+
+    def __str__(self) -> str:
+        return "has only cordoned nodes"
+
+
+def check_cordon(demand: Demand, usable: Candidates) -> Cordoned | None:
+    """An autoscaler that makes nodes to measure replaces cordoned ones as a matter of course."""
+    nodes = usable.nodes
+    if not nodes.members or nodes.members & ~usable.index.cordoned or nodes.elastic or nodes.pools:
+        return None
+    return None if CORDON.is_tolerated_by(demand.spec.tolerations or ()) else Cordoned()

@@ -1,0 +1,53 @@
+"""Detours: the owners whose new pods are held less tightly, because their earlier pods found no node."""
+
+import time
+from collections.abc import Mapping
+
+from msgspec import Struct
+
+from webhook.engine.pod import Owner, View
+
+DETOUR = "poolfit.dev/detour"
+"""The label of a pod that was admitted by a detour. The controller ends a detour when no such pod needs it."""
+LOOSE = 99
+"""The last step of a detour. Step 1 opens the tier's first overflow tier, step 2 the second too, and so on."""
+_REPLACING = frozenset(("ReplicaSet", "StatefulSet", "ReplicationController"))
+
+Key = tuple[str, str, str]
+"""A namespace, an owner's UID and a tier. Anyone can name any owner, so the namespace is part of it."""
+
+
+class Detour(View, frozen=True):
+    namespace: str
+    owner: str
+    tier: str
+    step: int
+    """0 changes nothing in a decision. It notes that the owner's pods were made again for a changed policy."""
+    fingerprint: str
+    """Of the tier as it was then. A detour does not outlast a change to its tier."""
+    at: int
+    """When the step was taken, in seconds since 1970."""
+    name: str = ""
+    """The owner's kind and name, for people."""
+
+    @property
+    def key(self) -> Key:
+        return self.namespace, self.owner, self.tier
+
+
+class Detours(Struct, frozen=True):
+    by_key: Mapping[Key, Detour] = {}
+    served_until: float = 0
+    """Until when a controller that can record detours is taken to run."""
+
+    @property
+    def are_served(self) -> bool:
+        return time.time() < self.served_until
+
+
+NO_DETOURS = Detours()
+
+
+def always_replaces(owner: Owner | None) -> bool:
+    """A Job replaces its pods too, but counts each as a failure, and only the Job itself shows whether it can."""
+    return owner is not None and owner.kind in _REPLACING and owner.controller is not False
