@@ -21,6 +21,7 @@ COMPONENTS = {
     "manifests/components/grafana": "dashboard.enabled=true",
     "manifests/components/network-policy": "networkPolicy.enabled=true",
     "manifests/components/prometheus": "monitoring.enabled=true",
+    "manifests/components/rescue": "rescue.enabled=true,controller.enabled=true",
 }
 EVERYTHING = [f"--set={value}" for value in COMPONENTS.values() if "certificate" not in value]
 
@@ -56,7 +57,8 @@ def test_every_component_has_a_value_and_the_chart_has_our_version():
 @pytest.mark.parametrize("component", [None, *COMPONENTS])
 def test_the_chart_and_kustomize_agree(tmp_path, component):
     ours = rendered(*([f"--set={COMPONENTS[component]}"] if component else []))
-    assert comparable(ours) == comparable(build(tmp_path, "manifests/base", *filter(None, [component])))
+    needed = ["manifests/components/controller"] if ",controller" in COMPONENTS.get(component, "") else []
+    assert comparable(ours) == comparable(build(tmp_path, "manifests/base", *needed, *filter(None, [component])))
 
 
 def test_the_manuals_overlay_changes_the_port_and_the_labels_as_the_values_do(tmp_path):

@@ -2,6 +2,9 @@
 # Every name that these rules compute must exist as a node pool: `poolfit plan` lists the ones your pods need.
 apiVersion: poolfit.dev/v1
 
+# A pod that finds no node for this long is made again, held less tightly. This needs the component rescue.
+rescue: { after: 5m }
+
 skip:
   namespaces:
     - kube-*
@@ -64,3 +67,4 @@ overrides:
 # A computed name is the name of a node pool. Declare a tier of that name to give it sizes or a fallback.
 template:
   nodeSelector: { cloud.google.com/gke-nodepool: "{name}" }
+  nodeLabels: { topology.kubernetes.io/zone: [us-central1-a, us-central1-b, us-central1-c] } # Examples: write yours.

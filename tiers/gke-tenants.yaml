@@ -1,8 +1,11 @@
 # Tenants on two GKE pools that scale to zero. A pod too large for small goes to large.
 # Allocatable is what GKE leaves of each machine; `poolfit doctor` checks it and the reserve against your nodes.
 # The reserve is the most that GKE's own DaemonSets and kube-proxy are reported to take: 330-450m and 480-600Mi.
-# Prices are examples, in US dollars an hour.
+# The zones are examples, and so are the prices, in US dollars an hour.
 apiVersion: poolfit.dev/v1
+
+# A pod that finds no node for this long is made again, held less tightly. This needs the component rescue.
+rescue: { after: 5m }
 
 tiers:
   small: # e2-medium
@@ -10,7 +13,10 @@ tiers:
     tolerations: [{ key: tenant-size, value: small, effect: NoSchedule }]
     allocatable: { cpu: 940m, memory: 2810Mi, pods: 110 }
     reserved: { cpu: 450m, memory: 600Mi }
-    nodeLabels: { kubernetes.io/os: linux, kubernetes.io/arch: amd64 }
+    nodeLabels: &nodes
+      kubernetes.io/os: linux
+      kubernetes.io/arch: amd64
+      topology.kubernetes.io/zone: [us-central1-a, us-central1-b, us-central1-c]
     price: 0.0335
     fallback: [large]
     warm: 1 # One spare node, held by the balloon of `poolfit render warmers`.
@@ -19,7 +25,7 @@ tiers:
     tolerations: [{ key: tenant-size, value: large, effect: NoSchedule }]
     allocatable: { cpu: 3920m, memory: 13000Mi, pods: 110 }
     reserved: { cpu: 450m, memory: 600Mi }
-    nodeLabels: { kubernetes.io/os: linux, kubernetes.io/arch: amd64 }
+    nodeLabels: *nodes
     price: 0.134
   default: {} # Pods that ask for nothing stay on the untainted system pool.
 

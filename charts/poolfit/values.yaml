@@ -32,13 +32,17 @@ certificate:
   mode: managed
   caBundle: "" # PEM.
 
-# Ends the waits of overflow, and counts the steered pods that have no node.
+# Ends the waits of overflow, and counts the pods that have no node.
 controller:
   enabled: false
   replicas: 2
   resources:
     requests: { cpu: 20m, memory: 128Mi }
     limits: { memory: 512Mi }
+
+# Lets the controller delete pods that have no node, for a policy with `rescue`. It needs controller.enabled.
+rescue:
+  enabled: false
 
 # A PodMonitor and alerts, for the Prometheus Operator.
 monitoring:

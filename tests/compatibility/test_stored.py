@@ -24,7 +24,12 @@ def test_a_policy_is_still_valid_and_has_the_same_hash(release, name):
 def test_a_policy_gives_the_same_decisions_without_a_cluster(release, name):
     policy, pods = release.policy(name), release.read("pods.json")
     before = {line["pod"]: line["decision"] for line in release.read("decisions.jsonl") if line["policy"] == name}
-    assert {pod: decision_on(case["pod"], case["namespace"], policy) for pod, case in pods.items()} == before
+    now = {pod: decision_on(case["pod"], case["namespace"], policy) for pod, case in pods.items()}
+    # A release pinned a gated pod that names no tier, which stranded it if its queue added a selector later.
+    for pod in [pod for pod, decision in now.items() if decision["outcome"] == "loose"]:
+        assert pods[pod]["pod"]["spec"]["schedulingGates"]
+        assert (now.pop(pod)["tier"], "placed") == ((was := before.pop(pod))["tier"], was["outcome"])
+    assert now == before
 
 
 @each("name", lambda release: release.offered("tests"))

@@ -15,10 +15,14 @@ def controller(
     ] = LOOPBACK,
     metrics_port: Annotated[int | None, setting("metrics-port", "Serve probes and metrics.", min=0, max=65535)] = None,
     namespace: Annotated[str, setting("namespace", "Where poolfit is installed.")] = Installation.namespace,
+    webhook_config: Annotated[
+        str, setting("webhook-config", "Its MutatingWebhookConfiguration, which tells what pods are in scope.")
+    ] = Installation.webhook_config,
 ) -> None:
-    """Open overflow tiers to pods that have waited, and count those that wait.
+    """Give more room to pods that wait for a node, and count them.
 
-    It only ever adds tolerations. Any number may run at once.
+    It adds tolerations. With `rescue` in the policy it also deletes pods that have no node, so that their owners make
+    new ones. Any number may run at once.
 
     \b
     Example:
@@ -28,4 +32,4 @@ def controller(
         status = None if metrics_port is None else bind(host, metrics_port)
     except StartError as error:
         fail(str(error), FINDINGS)
-    run_controller(Api(kubeconfig), policy, Installation(namespace), status)
+    run_controller(Api(kubeconfig), policy, Installation(namespace, webhook_config=webhook_config), status)

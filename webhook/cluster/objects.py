@@ -95,6 +95,10 @@ class Objects:
         nodes, pools = list(self[NODES].values()), list(self[NODE_POOLS].values())
         return None if NODES in self.unseen else NodeIndex(nodes, earlier, pools, self[CSI_NODES])
 
+    def _free_volumes(self) -> FreeVolumes:
+        named = {claim.volume for claim in list(self[CLAIMS].values())}
+        return FreeVolumes(volume for name, volume in list(self[VOLUMES].items()) if name not in named)
+
     def snapshot(
         self, installation: Installation | None = None, nodes: NodeIndex | None = None, free: FreeVolumes | None = None
     ) -> Snapshot:
@@ -110,9 +114,7 @@ class Objects:
             self[NAMESPACES],
             scope,
             nodes or self.node_index(),
-            Storage(
-                self[CLAIMS], self[VOLUMES], self[STORAGE_CLASSES], free or FreeVolumes(list(self[VOLUMES].values()))
-            )
+            Storage(self[CLAIMS], self[VOLUMES], self[STORAGE_CLASSES], free or self._free_volumes())
             if has_storage
             else None,
             unseen=tuple(resource.plural for resource in unseen),

@@ -1,1 +1,1 @@
-"""`poolfit controller`: opens overflow tiers to pods that have waited. Start at run.py."""
+"""`poolfit controller`: gives more room to pods that wait. Start at run.py, and then loop.py."""

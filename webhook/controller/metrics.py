@@ -1,26 +1,51 @@
 """The controller's metrics. A tier's name is the policy's, never a record's, so users cannot add series."""
 
 from collections.abc import Iterable, Mapping
+from typing import Any
 
 from prometheus_client import Metric
 from prometheus_client.core import GaugeMetricFamily
 
+from webhook.engine.tiers.tier import Tier
 from webhook.runtime.metrics import ProcessMetrics
+
+_OTHER_TIERS = "(computed or unknown)"
+_COUNTS = {
+    "missed_pods": ("Pods that were admitted without a decision, and have no node.", ["tier"]),
+    "stranded_pods": ("Pods that wait, and that rescue may not help.", ["tier"]),
+    "detours": ("Owners whose pods are held less tightly.", ["tier", "to"]),
+}
+
+
+def label_of(tier: Tier | None) -> str:
+    return tier.name if tier and not tier.computed else _OTHER_TIERS
 
 
 class ControllerMetrics(ProcessMetrics):
     def __init__(self) -> None:
         super().__init__()
         self.steps = self._counter("overflow_steps", "Tiers opened to a waiting pod.", "tier", "to")
-        self.failures = self._counter("overflow_failures", "Tries to open a tier that the API server refused.")
+        self.failures = self._counter("overflow_failures", "Tries to help a waiting pod that the API server refused.")
+        self.mended = self._counter("mended_pods", "Waiting pods that were given their own tier's tolerations.", "tier")
+        self.recreated = self._counter("recreated_pods", "Waiting pods that were deleted for a detour.", "tier", "to")
+        self.detour_faults = self._counter("detour_record_faults", "Troubles with the record of detours.", "fault")
+        for fault in ("damaged", "full", "unwritable"):  # An alert on an increase needs the 0 before it.
+            self.detour_faults.labels(fault)
         self.waits: Mapping[str, list[float]] = {}
-        """By tier, the seconds that each steered pod has waited."""
+        """By tier, the seconds that each of its pods has waited."""
+        self.counts: dict[str, Mapping[Any, int]] = {}
+        """The values of each gauge in `_COUNTS`, by its labels."""
 
     def collect(self) -> Iterable[Metric]:
         yield from super().collect()
-        pods = GaugeMetricFamily("poolfit_waiting_pods", "Steered pods that have no node.", labels=["tier"])
+        pods = GaugeMetricFamily("poolfit_waiting_pods", "Pods of a tier that have no node.", labels=["tier"])
         longest = GaugeMetricFamily("poolfit_longest_wait_seconds", "Of those pods.", labels=["tier"])
         for tier, seconds in self.waits.items():
             pods.add_metric([tier], len(seconds))
             longest.add_metric([tier], max([0, *seconds]))
         yield from (pods, longest)
+        for name, (description, labels) in _COUNTS.items():
+            gauge = GaugeMetricFamily(f"poolfit_{name}", description, labels=labels)
+            for values, count in self.counts.get(name, {}).items():
+                gauge.add_metric(values, count)
+            yield gauge

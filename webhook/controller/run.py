@@ -5,14 +5,17 @@ import logging
 import signal
 import socket
 import threading
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
 from webhook.cluster.api import Api, ClusterError
-from webhook.cluster.heartbeat import BEAT_SECONDS, CONTROLLER, beat
+from webhook.cluster.heartbeat import BEAT_SECONDS, CONTROLLER, RESCUE, beat
 from webhook.cluster.installation import Installation
+from webhook.controller.ledger import Ledger
 from webhook.controller.loop import Controller
 from webhook.controller.metrics import ControllerMetrics
+from webhook.controller.view import ClusterView
 from webhook.runtime.connection import drop_overdue
 from webhook.runtime.jobs import Jobs
 from webhook.runtime.listener import Listener
@@ -27,15 +30,28 @@ def run_controller(api: Api, path: Path | None, installation: Installation, stat
     metrics, stop = ControllerMetrics(), threading.Event()
     with logging_as_json(metrics):
         policy = LivePolicy(path, metrics)
-        controller = Controller(api, policy, metrics)
-        jobs = Jobs()
-        jobs.start("pods", partial(controller.pods.run, stop))
-        jobs.start("namespaces", partial(controller.namespaces.run, stop))
-        jobs.start("overflow", partial(controller.run, stop))
+        view, jobs = ClusterView(api, installation, lambda: policy.current), Jobs()
+        ledger = Ledger(api, installation, view.cluster, lambda: policy.current, metrics)
+        view.start(jobs, stop)
+        jobs.start("steps", partial(Controller(api, view, ledger, policy, metrics).run, stop))
         jobs.start("policy", partial(policy.run, stop))
-        jobs.start("heartbeat", partial(_keep_beating, api, installation, controller, stop))
+        jobs.start("heartbeat", partial(_keep_beating, api, installation, CONTROLLER, lambda: not view.unready(), stop))
+
+        def can_rescue() -> bool:
+            return policy.current.rescue_after is not None and view.sees_all and ledger.is_writable
+
+        def start_rescue() -> None:
+            while policy.current.rescue_after is None:
+                if stop.wait(0.25):
+                    return
+            jobs.start("snapshot", partial(view.cluster.run, stop, jobs.start))
+            jobs.start("detoured pods", partial(ledger.detoured.run, stop))
+            jobs.start("detours", partial(ledger.run, stop))
+            _keep_beating(api, installation, RESCUE, can_rescue, stop)
+
+        jobs.start("rescue", start_rescue)
         log.info("following unscheduled pods with policy %s", policy.current.digest)
-        asyncio.run(_until_signalled(Listener(status_app(metrics.render, controller.unready, jobs.failure)), status))
+        asyncio.run(_until_signalled(Listener(status_app(metrics.render, view.unready, jobs.failure)), status))
         stop.set()
 
 
@@ -53,15 +69,17 @@ async def _until_signalled(listener: Listener, status: socket.socket | None) -> 
             await asyncio.sleep(0.25)
 
 
-def _keep_beating(api: Api, installation: Installation, controller: Controller, stop: threading.Event) -> None:
+def _keep_beating(
+    api: Api, installation: Installation, lease: str, is_able: Callable[[], bool], stop: threading.Event
+) -> None:
     pause, complaint = 0.0, None
     while not stop.wait(pause):
         pause = 0.25
-        if not controller.unready():
+        if is_able():
             pause = BEAT_SECONDS
             try:
-                beat(api, installation, CONTROLLER)
+                beat(api, installation, lease)
             except ClusterError as error:
                 if complaint != str(error):
-                    log.warning("cannot renew the Lease by which doctor knows that a controller runs: %s", error)
+                    log.warning("cannot renew Lease %s, which shows that a controller runs: %s", lease, error)
                 complaint = str(error)

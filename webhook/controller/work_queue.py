@@ -33,12 +33,14 @@ class WorkQueue:
         """By namespace: when its last call failed."""
         self._complained: dict[str, float] = {}
 
-    def add(self, namespace: str, key: str, job: Job) -> None:
-        """Does nothing while the key's job runs or backs off. A job that is only queued is replaced."""
+    def add(self, namespace: str, key: str, job: Job) -> bool:
+        """Returns False while the key's job runs or backs off. A job that is only queued is replaced."""
         with self._changed:
-            if key not in self._running and time.monotonic() >= self._failures.get(key, (0, 0))[1]:
-                self._queued.setdefault(namespace, {})[key] = job
-                self._changed.notify()
+            if key in self._running or time.monotonic() < self._failures.get(key, (0, 0))[1]:
+                return False
+            self._queued.setdefault(namespace, {})[key] = job
+            self._changed.notify()
+            return True
 
     def keep_only(self, keys: Collection[str], namespaces: Collection[str]) -> None:
         """Forgets the failures of what no longer exists."""

@@ -110,6 +110,7 @@ def _record(decision: Decision, warnings: tuple[str, ...], added: Additions, pol
             f"; it tolerates tier {listed([tier.name for tier in follows])}, where the pod that it must join may be"
         )
     division, hold = decision.division, decision.hold or _NO_HOLD
+    is_followed = hold.overflow or hold.loose or (decision.hold and policy.rescue_after is not None)
     return Record(
         v=1,
         tier=decision.tier.name if decision.tier else None,
@@ -126,7 +127,7 @@ def _record(decision: Decision, warnings: tuple[str, ...], added: Additions, pol
         split=division.split.name if division else None,
         slot=division.slot if division else None,
         owner=(division.owner or None) if division else None,
-        gated=bool(decision.tier and decision.demand and decision.demand.spec.scheduling_gates),
+        gated=bool(is_followed and decision.demand and decision.demand.spec.scheduling_gates),
         loose=hold.loose,
         detour=hold.detour,
         overruled=decision.overruled,

@@ -105,6 +105,7 @@ class Owner(View, frozen=True):
     name: str = ""
     uid: str = ""
     controller: bool | None = None
+    api_version: str = ""
 
 
 class Metadata(View, frozen=True):

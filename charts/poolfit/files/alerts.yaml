@@ -83,7 +83,19 @@ spec:
           for: 5m
           labels: { severity: warning }
           annotations:
-            summary: The controller cannot open overflow tiers to waiting pods. Its log says why.
+            summary: The API server refuses the controller's help for waiting pods. Its log says why.
+        - alert: PoolfitDetour
+          # The pods run, so nothing else would show a misspelt pool or a shortage that does not pass.
+          expr: max by (tier, to) (poolfit_detours) > 0
+          for: 15m
+          labels: { severity: warning }
+          annotations:
+            summary: Pods of tier {{ $labels.tier }} run elsewhere by a detour. `poolfit doctor` lists them.
+        - alert: PoolfitDetoursNotRecorded
+          expr: sum by (fault) (increase(poolfit_detour_record_faults_total[15m])) > 0
+          labels: { severity: warning }
+          annotations:
+            summary: The record of detours is {{ $labels.fault }}, so some pods wait longer. The controller's log has more.
         - alert: PoolfitUndecidedPods
           expr: sum by (reason) (rate(poolfit_decisions_total{outcome="error"}[15m])) > 0
           for: 5m

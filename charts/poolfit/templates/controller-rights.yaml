@@ -18,7 +18,11 @@ rules:
     verbs: [list, watch]
   - apiGroups: [""]
     resources: [events]
-    verbs: [create]
+    verbs: [create, list, watch]
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations]
+    resourceNames: [{{ $name }}]
+    verbs: [list, watch]
 ---
 {{ include "poolfit.binding" (list . "ClusterRole" "-controller" "-controller") }}
 ---

@@ -5,6 +5,7 @@ resources:
   - ../../../tiers
 components:
   - ../../components/controller
+  - ../../components/rescue
 replacements:
   - source: { kind: ConfigMap, name: poolfit-tiers, fieldPath: data.eks-spot }
     targets:

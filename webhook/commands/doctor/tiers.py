@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from webhook.commands.doctor.finding import Finding, fault, note, ok
 from webhook.engine.basics.wording import counted, listed, suggestion
 from webhook.engine.nodes.node import Node, is_made_to_measure
+from webhook.engine.nodes.node_kind import ZONE
 from webhook.engine.nodes.taints import Taint
 from webhook.engine.quantity import PODS, format_amount
 from webhook.engine.tiers.policy import Policy
@@ -77,7 +78,9 @@ def _check_taints(tier: Tier, nodes: Sequence[Node]) -> Iterator[Finding]:
 
 def _check_labels(tier: Tier, nodes: Sequence[Node]) -> Iterator[Finding]:
     for key, values in tier.labels.items():
-        if wrong := [node for node in nodes if node.labels.get(key) not in values]:
+        # Nodes without a zone, as on a laptop, do not make a tier's zones wrong.
+        unlabelled = min(values) if key == ZONE else None
+        if wrong := [node for node in nodes if node.labels.get(key, unlabelled) not in values]:
             found = listed(sorted({node.labels.get(key, "no such label") for node in wrong}))
             message = f"tier {tier.name} claims {key}={listed(sorted(values))}, and {_names(wrong)} has {found}"
             yield fault("tier-node-labels", message, "correct the tier's nodeLabels")

@@ -29,6 +29,8 @@ def reasons_to_ask(pool: Pool, usual_arch: str | None) -> Iterator[str]:
         yield "it is for the cluster's own pods"
     elif taints := [str(each) for each in pool.taints if each.repels and not _is_for_accelerator(each, pool)]:
         yield f"it has the taint {listed(taints, 3)}"
+    if pool.is_made_to_measure:
+        yield "its nodes are made to measure, and dividing pods by size among such pools costs more"
     if any(is_spot(node.labels) for node in pool.nodes):
         yield "its nodes are spot, and can be taken away"
     if _has_any(pool, {OS: WINDOWS}):

@@ -5,12 +5,14 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import chain, count
 
+from webhook.cluster.resources import NODE_POOLS
 from webhook.commands.init.survey import Survey
 from webhook.documents.text import InputError
 from webhook.engine.basics.globs import Globs
 from webhook.engine.basics.wording import counted, listed, suggestion
-from webhook.engine.nodes.node import Node, is_made_to_measure
+from webhook.engine.nodes.node import GKE_POOL, NODE_POOL, Node, is_auto_provisioned, is_made_to_measure
 from webhook.engine.nodes.node_kind import ARCH, HOSTNAME, OS
+from webhook.engine.nodes.node_pool import NodePool
 from webhook.engine.nodes.taints import Taint
 from webhook.engine.quantity import CPU, MEMORY, MIB, PODS, counts_bytes, divide_up, format_amount, is_extended
 from webhook.engine.tiers.tier import AUTO
@@ -45,7 +47,8 @@ class Pool:
 
     @property
     def is_made_to_measure(self) -> bool:
-        return any(is_made_to_measure(node.labels) for node in self.nodes)
+        groups = [self.selector, *(node.labels for node in self.nodes)]
+        return GKE_POOL not in self.selector and any(map(is_made_to_measure, groups))
 
     @property
     def is_for_system(self) -> bool:
@@ -55,18 +58,37 @@ class Pool:
 def find_pools(survey: Survey, by: str | None = None) -> tuple[list[Pool], list[Node]]:
     """Returns the pools, and the nodes that are in no pool."""
     keys, nodes, overhead = [by] if by else POOL_KEYS, survey.nodes, DaemonOverhead(survey.objects)
-    labels = [next(((k, node.labels[k]) for k in keys if k in node.labels), None) for node in nodes]
-    if not any(labels):
+    labels = [_pool_label(node, keys) for node in nodes]
+    declared = {(NODE_POOL, name): each for name, each in survey.objects[NODE_POOLS].items() if NODE_POOL in keys}
+    if not (any(labels) or declared):
         raise InputError(f"{survey.origin}: {_no_pools(nodes, by)}")
     telling = _telling_keys(nodes)
     pools, taken = [], {AUTO, "default"}  # A tier named default would get every pod that asks for nothing.
-    for key, value in sorted(set(filter(None, labels)), key=lambda label: label[::-1]):
+    for key, value in sorted({*filter(None, labels), *declared}, key=lambda label: label[::-1]):
         pool = Pool(_free_name(value, taken), {key: value}, [n for n in nodes if n.labels.get(key) == value])
         taken.add(pool.name.lower())
-        _describe(pool, telling, overhead)
+        if node_pool := declared.get((key, value)):
+            _as_declared(pool, node_pool)
+        else:
+            _describe(pool, telling, overhead)
         pools.append(pool)
     _add_lacking(pools)
     return pools, [node for node, label in zip(nodes, labels, strict=True) if label is None]
+
+
+def _pool_label(node: Node, keys: Sequence[str]) -> tuple[str, str] | None:
+    """A tier for a pool that GKE made by itself would outlive the pool."""
+    found = next(((key, node.labels[key]) for key in keys if key in node.labels), None)
+    return None if found and is_auto_provisioned(dict([found])) else found
+
+
+def _as_declared(pool: Pool, node_pool: NodePool) -> None:
+    """Only what the NodePool lists is certain. Its nodes of today are a sample."""
+    pool.taints = sorted(taint for taint in node_pool.taints if not taint.is_transient)
+    listing = {each.key for each in node_pool.requirements if each.operator == "In"} - pool.selector.keys()
+    for key, values in sorted(node_pool.labels(lambda _: ()).items()):
+        if key in listing and len(values) <= _MOST_VALUES:
+            pool.labels[key] = sorted(values)
 
 
 def _no_pools(nodes: Sequence[Node], by: str | None) -> str:
@@ -79,6 +101,8 @@ def _no_pools(nodes: Sequence[Node], by: str | None) -> str:
     choices = f"; labels to choose from: {listed(telling or own or ['kubernetes.io/hostname'])}"
     if by:
         return f"no node has the label {by}{suggestion(by, values) or choices}"
+    if any(is_auto_provisioned(node.labels) for node in nodes):
+        return f"the only pools are those that GKE makes and deletes by itself; name a label with --by LABEL{choices}"
     return f"no node has the pool label of GKE, EKS, AKS or Karpenter; name yours with --by LABEL{choices}"
 
 
@@ -106,7 +130,7 @@ def _add_lacking(pools: Sequence[Pool]) -> None:
     accelerators = Globs(ACCELERATORS)
     resources = {name for pool in pools for name in pool.allocatable if is_extended(name) and name not in accelerators}
     for pool in pools:
-        if pool.allocatable and not pool.is_made_to_measure:
+        if pool.allocatable:
             lacking = [name for name in sorted(resources) if not any(node.allocatable.get(name) for node in pool.nodes)]
             pool.allocatable |= dict.fromkeys(lacking, 0)
 
@@ -123,7 +147,8 @@ def _describe(pool: Pool, telling: Sequence[str], overhead: DaemonOverhead) -> N
             values = sorted({node.labels[key] for node in reachable})
             if len(values) <= _MOST_VALUES:
                 pool.labels[key] = values
-    _measure(pool, reachable, overhead)
+    if not pool.is_made_to_measure:  # The nodes of today would cap a pool that can have larger ones.
+        _measure(pool, reachable, overhead)
 
 
 def _repelling(node: Node) -> frozenset[Taint]:
@@ -157,7 +182,7 @@ def _measure(pool: Pool, nodes: Sequence[Node], overhead: DaemonOverhead) -> Non
         except ValueError:
             pool.remarks.append(f"Its {resource} is left out: no real node has {least}.")
             continue
-        pool.allocatable[resource] = max(amounts) if pool.is_made_to_measure else min(amounts)
+        pool.allocatable[resource] = min(amounts)
         if max(amounts) > 1.05 * min(amounts):  # Nodes of one type differ by a little memory.
             ranges.append(f"{resource} {least} to {most}")
         reserved = divide_up(max(reserve.get(resource, 0) for reserve in taken_of_each), unit) * unit
@@ -167,10 +192,7 @@ def _measure(pool: Pool, nodes: Sequence[Node], overhead: DaemonOverhead) -> Non
         elif reserved:
             pool.reserved[resource] = reserved
     if ranges:
-        which = "most" if pool.is_made_to_measure else "least"
-        pool.remarks.append(f"Its nodes differ ({', '.join(ranges)}): allocatable is the {which} of each.")
-    if pool.is_made_to_measure:
-        pool.remarks.append("Its autoscaler may start larger nodes: raise allocatable to the largest that it allows.")
+        pool.remarks.append(f"Its nodes differ ({', '.join(ranges)}): allocatable is the least of each.")
     if not pool.allocatable:
         pool.remarks.append(f"Its {counted(len(nodes), 'node')} reported no size, so every pod is taken to fit.")
 

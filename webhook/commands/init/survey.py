@@ -4,14 +4,14 @@ from dataclasses import dataclass
 
 from webhook.cluster.api import Api
 from webhook.cluster.objects import Objects
-from webhook.cluster.resources import DAEMONSETS, NODES
+from webhook.cluster.resources import DAEMONSETS, NODE_POOLS, NODES
 from webhook.documents.objects import read_objects
 from webhook.documents.text import InputError, Source
 from webhook.engine.nodes.node import Node
 from webhook.fleet.daemon_overhead import FOR_DAEMON_OVERHEAD
 
 SAVE_COMMAND = "kubectl get nodes,daemonsets,pods,limitranges,runtimeclasses -A -o json"
-_READ = (NODES, *FOR_DAEMON_OVERHEAD)
+_READ = (NODES, NODE_POOLS, *FOR_DAEMON_OVERHEAD)
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ class Survey:
 def from_cluster(api: Api) -> Survey:
     objects = Objects(_READ)
     objects.read(api, required=(NODES, DAEMONSETS))
-    if not objects[NODES]:
+    if not objects[NODES] and not objects[NODE_POOLS]:
         raise InputError(f"{api.host}: the cluster has no nodes to learn from")
     return Survey(api.host, objects, [])
 
@@ -39,6 +39,6 @@ def from_file(source: Source) -> Survey:
         raise InputError(f"{source.name}: this is kubectl's table, which has no sizes; save `{SAVE_COMMAND}`")
     objects = Objects(_READ)
     other_kinds = {found.kind for found in read_objects(source) if not objects.add(found)}
-    if not objects[NODES]:
+    if not objects[NODES] and not objects[NODE_POOLS]:
         raise InputError(f"{source.name}: there is no Node in it; save `{SAVE_COMMAND}`")
     return Survey(source.name, objects, sorted(other_kinds))

@@ -10,7 +10,7 @@ from webhook.commands.init.survey import Survey
 from webhook.documents.text import InputError
 from webhook.documents.yaml_writer import comment, inline
 from webhook.engine.basics.wording import counted, listed
-from webhook.engine.nodes.node import Node
+from webhook.engine.nodes.node import Node, is_auto_provisioned, is_made_to_measure
 from webhook.engine.nodes.taints import Taint
 from webhook.engine.quantity import Resources, format_amount
 from webhook.policy.load import MAX_BYTES
@@ -21,7 +21,7 @@ _SYSTEM_NAMESPACE = "kube-system"
 _NO_AUTO = "\n# First take `auto: false` off the tiers that any pod may be sent to: every tier below has it."
 _HEAD = """\
 # Made by `poolfit init` from {nodes} and {daemonsets}.
-# A pool that is scaled to zero has no node to learn from: add its tier by hand.
+# A pool that is scaled to zero has no node to learn from: unless it is a NodePool, add its tier by hand.
 apiVersion: poolfit.dev/v1
 
 # audit records each decision on its pod, and steers nothing. Once the records look right, write enforce.
@@ -30,6 +30,9 @@ mode: audit
 # A pod asks for a tier with the annotation or label poolfit.dev/tier, on itself or on its namespace.
 # To have poolfit choose by size for the pods that ask for none, write auto.{no_auto}
 defaultTier: default
+
+# A pod that finds no node for this long is made again, held less tightly. This needs the component rescue.
+rescue: {{ after: 5m }}
 
 skip:
   namespaces: {skipped}
@@ -62,7 +65,10 @@ def policy_text(survey: Survey, pools: Sequence[Pool], unpooled: Sequence[Node])
 
 
 def in_no_tier(nodes: Sequence[Node]) -> str:
-    return f"In no tier, for lack of the pool label: {listed([node.name for node in nodes], 4)}."
+    cause = "for lack of the pool label"
+    if any(is_auto_provisioned(node.labels) for node in nodes):
+        cause += ", or as GKE makes and deletes their nap- pool by itself"
+    return f"In no tier, {cause}: {listed([node.name for node in nodes], 4)}."
 
 
 def _tier(pool: Pool, reasons: Sequence[str]) -> Iterator[str]:
@@ -76,6 +82,8 @@ def _tier(pool: Pool, reasons: Sequence[str]) -> Iterator[str]:
         yield from (f"    - {inline(_toleration(taint))}" for taint in pool.taints)
     amounts = {"allocatable": _amounts(pool.allocatable), "reserved": _amounts(pool.reserved)}
     yield from (f"  {key}: {inline(value)}" for key, value in amounts.items() if value)
+    if pool.is_made_to_measure and not is_made_to_measure(pool.selector):
+        yield "  elastic: true"
     if pool.labels:
         yield "  nodeLabels:"
         yield from (f"    {inline(key)}: {inline(each if each[1:] else each[0])}" for key, each in pool.labels.items())

@@ -1,5 +1,6 @@
 """Finds files of tests, and runs their cases."""
 
+import os
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -77,7 +78,7 @@ class Run:
         policy_path = self.given_policy or (path.parent / suite.policy if suite.policy else None)
         if policy_path is None:
             raise InputError(f"{name_of(path)}:{document.line}: policy is missing; name it here, or with --policy")
-        if (key := policy_path.resolve()) not in self._policies:
+        if (key := Path(os.path.realpath(policy_path))) not in self._policies:
             loaded = load_policy(policy_path)
             self._policies[key] = (name_of(policy_path), loaded.policy, set())
             self.notes += [f"{name_of(policy_path)}: WARNING: {BLANK}"] if loaded.blank else []

@@ -50,7 +50,7 @@ def hold_of(pod: Pod, tier: Tier, naming: Naming, doubt: str, trial: Trial, poli
     step = _step_of(pod, tier, trial, policy, detours) if detours.by_key else 0
     if (doubt or step >= LOOSE) and not fixed_by:
         opened = [tier, *overflow]
-        anywhere, withheld = _anywhere(opened, tier is naming.tier and naming.by_name, trial, policy)
+        anywhere, withheld = without_selector(opened, tier is naming.tier and naming.by_name, trial, policy)
         # Without its tolerations, a pod that no other node takes would lose the one tier that can.
         if doubt or not withheld or trial.runs_as_it_is():
             cause = doubt or "its owner's earlier pods found no node"
@@ -122,7 +122,7 @@ def _step_of(pod: Pod, tier: Tier, trial: Trial, policy: Policy, detours: Detour
     )
 
 
-def _anywhere(opened: Sequence[Tier], by_name: bool, trial: Trial, policy: Policy) -> tuple[Tier, str]:
+def without_selector(opened: Sequence[Tier], by_name: bool, trial: Trial, policy: Policy) -> tuple[Tier, str]:
     """Returns the nodes for a loose pod, and a clause that says why it gets no tolerations, if it gets none.
 
     Without a selector, a toleration opens every pool that has the taint, so all of those are checked.

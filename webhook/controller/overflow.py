@@ -1,20 +1,13 @@
-"""Which tier to open to a waiting pod next, and when. All of it follows from the pod, so a restart loses nothing."""
+"""Which overflow tier to open next to a pod that was admitted open, and when."""
 
-from datetime import UTC, datetime
-
-import msgspec
-from msgspec import Struct
-
-from webhook.admission.operation import Operation
-from webhook.admission.patch import edit_tolerations
+from webhook.controller.steps import Tolerate
 from webhook.controller.waiting import Waiting
 from webhook.engine.additions import missing_tolerations
-from webhook.engine.basics.tolerations import Toleration
 from webhook.engine.checks.demand import as_chosen
 from webhook.engine.checks.whitelist import check_whitelist
 from webhook.engine.pod import Namespace
 from webhook.engine.quantity import QuantityError
-from webhook.engine.record.record import RECORD, Additions
+from webhook.engine.record.record import Additions
 from webhook.engine.record.undo import still_present
 from webhook.engine.snapshot.snapshot import NO_CLUSTER
 from webhook.engine.steps.judge_tier import ruled_out
@@ -22,16 +15,6 @@ from webhook.engine.steps.measure import demand_of
 from webhook.engine.steps.skip import exemption
 from webhook.engine.tiers.policy import Policy
 from webhook.engine.tiers.tier import Tier
-
-_RECORD_PATH = f"/metadata/annotations/{RECORD.replace('/', '~1')}"
-
-
-class Opening(Struct, frozen=True):
-    due: float
-    origin: Tier
-    target: Tier
-    tolerations: tuple[Toleration, ...]
-    """None at all for the step that only notes when a gated pod began to wait."""
 
 
 def origin_of(waiting: Waiting, policy: Policy) -> Tier | None:
@@ -46,7 +29,7 @@ def origin_of(waiting: Waiting, policy: Policy) -> Tier | None:
     return next(iter(policy.tiers_selected_by(chosen)), tier)
 
 
-def next_step(waiting: Waiting, namespace: Namespace, policy: Policy) -> Opening | None:
+def next_opening(waiting: Waiting, namespace: Namespace, policy: Policy) -> Tolerate | None:
     """The record only points at a tier. The chain is the policy's, as far as the pod's fixed affinity has it."""
     pod, record = waiting.pod, waiting.record
     origin = origin_of(waiting, policy)
@@ -73,14 +56,10 @@ def next_step(waiting: Waiting, namespace: Namespace, policy: Policy) -> Opening
             continue
         position += not all(each.is_covered_by(origin.tolerations) for each in target.tolerations)
         if tolerations := missing_tolerations(target.tolerations, demand):
-            if (
-                origin.overflow_after and record.gated and not record.ungated_at
-            ):  # The condition's time is that of the gate, not of its removal.
-                return Opening(0, origin, target, ())
             # After a controller was down, each tier still gets its whole turn.
-            last = record.opened_at.timestamp() if record.opened_at else 0
-            due = max(waiting.since + max(position, 1) * origin.overflow_after, last + origin.overflow_after)
-            return Opening(due, origin, target, tolerations)
+            after = origin.overflow_after
+            due = max(waiting.since + max(position, 1) * after, waiting.last_step_at + after)
+            return Tolerate(due, origin, target, tolerations)
     return None
 
 
@@ -91,18 +70,3 @@ def _is_within(tier: Tier, ours: Additions, selector: dict[str, str] | None) -> 
         if all(not allowed.get(key, set()).isdisjoint(values) for key, values in tier.selects.items()):
             return True
     return False
-
-
-def patch_of(waiting: Waiting, step: Opening) -> list[Operation]:
-    """It applies only to the version that was seen, so of two controllers one wins and the other has nothing to do."""
-    record = msgspec.json.decode(waiting.pod.annotations[RECORD])  # Untyped, to keep what a later release has added.
-    if step.tolerations:
-        record["added"]["tolerations"] = [*record["added"].get("tolerations", ()), *step.tolerations]
-        record |= {"opened": [*waiting.record.opened, step.target.name], "openedAt": datetime.now(UTC)}
-    else:
-        record["ungatedAt"] = datetime.now(UTC)
-    return [
-        Operation("replace", "/metadata/resourceVersion", waiting.version),
-        Operation("replace", _RECORD_PATH, msgspec.json.encode(record).decode()),
-        *(edit_tolerations(waiting.pod.spec.tolerations, (), step.tolerations) if step.tolerations else ()),
-    ]

@@ -1,0 +1,149 @@
+"""Records detours, and ends those that no pod needs any more."""
+
+import logging
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable, Collection
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from webhook.cluster.api import Api, ClusterError
+from webhook.cluster.detours import MOST_DETOURS, NAME, Stored, write_stored
+from webhook.cluster.informer import Informer
+from webhook.cluster.installation import Installation
+from webhook.cluster.live import LiveCluster
+from webhook.cluster.resources import Resource
+from webhook.cluster.shapes import Shape
+from webhook.controller.metrics import ControllerMetrics
+from webhook.engine.nodes.selectors import NODE_NAME
+from webhook.engine.pod import Pod, PodSpec, View
+from webhook.engine.record.record import record_of
+from webhook.engine.snapshot.detours import DETOUR, Detour, Key
+from webhook.engine.tiers.policy import Policy
+from webhook.engine.tiers.slots import owner_of
+
+log = logging.getLogger(__name__)
+
+_IDLE_SECONDS = 30  # Long enough for an owner to replace its only pod.
+_PAUSE_SECONDS = 0.2
+_RETRY_SECONDS = 5
+
+
+class Detoured(NamedTuple):
+    key: Key
+    node: str | None
+
+
+class _Placed(View, frozen=True):
+    node_name: str | None = None
+
+
+class _Shape(Shape, frozen=True):
+    spec: _Placed = _Placed()
+
+    def keep(self) -> Detoured | None:
+        pod = Pod(PodSpec(), self.metadata)
+        record, owner = record_of(pod), owner_of(pod)
+        if not (record and owner):
+            return None
+        return Detoured((self.metadata.namespace or "", owner.uid[:64], (record.tier or "")[:64]), self.spec.node_name)
+
+
+_DETOURED = Resource("Pod", "/api/v1/pods", _Shape, True, "status.phase!=Succeeded,status.phase!=Failed", DETOUR)
+
+
+class Ledger:
+    def __init__(
+        self,
+        api: Api,
+        installation: Installation,
+        cluster: LiveCluster,
+        policy: Callable[[], Policy],
+        metrics: ControllerMetrics,
+    ) -> None:
+        self.detoured = Informer(api, _DETOURED)
+        self.waiting_owners: Collection[tuple[str, str]] = ()
+        """By namespace and UID. Their detours stay, as those also tell which steps were taken."""
+        self.is_writable = True
+        self._api, self._installation, self._cluster, self._policy = api, installation, cluster, policy
+        self._metrics = metrics
+        self._asked: dict[Key, Detour] = {}
+        self._needed_at: dict[Key, float] = {}
+        self._complained: dict[str, float] = {}
+
+    def ask(self, detour: Detour) -> None:
+        """The caller learns of success from the snapshot, as the servers do, and asks again otherwise."""
+        self._asked[detour.key] = detour
+
+    def run(self, stop: threading.Event) -> None:
+        next_look = 0.0
+        while not stop.wait(_PAUSE_SECONDS if self.is_writable else _RETRY_SECONDS):
+            known = self._cluster.detours.known
+            if known is None or not (self._asked or time.monotonic() >= next_look):
+                continue
+            stored, next_look = known.get(NAME, Stored()), time.monotonic() + 2
+            asked, self._asked = self._asked, {}
+            wanted = self._with(dict(asked), self._still_needed(stored))
+            if stored.damaged:
+                self._complain("damaged", f"it had {stored.damaged} lines that make no sense, which are dropped")
+            if wanted != stored.by_key or stored.damaged or not self.is_writable:
+                self._write(wanted, stored, asked)
+
+    def _write(self, wanted: dict[Key, Detour], stored: Stored, asked: dict[Key, Detour]) -> None:
+        try:
+            write_stored(self._api, self._installation, wanted.values(), stored.version)
+            self.is_writable = True
+        except ClusterError as error:
+            self._asked = asked | self._asked
+            if error.status != 409:
+                self.is_writable = False
+                self._complain("unwritable", f"it cannot be written: {error}")
+
+    def _still_needed(self, stored: Stored) -> dict[Key, Detour]:
+        policy, now, index = self._policy(), time.monotonic(), self._cluster.snapshot.nodes
+        if index is None or not self.detoured.watching:
+            self._needed_at = {}
+            return dict(stored.by_key)
+        away, bits = set(), index.labels.by_value(NODE_NAME)
+        for pod in filter(None, list((self.detoured.known or {}).values())):
+            tier = policy.tier(pod.key[2]) if pod.key in stored.by_key else None
+            if tier and not index.of(tier).members & bits.get(pod.node or "", 0):
+                away.add(pod.key)
+
+        def is_needed(detour: Detour) -> bool:
+            tier = policy.tier(detour.tier) if detour.tier else None
+            is_current = policy.rescue_after is not None and detour.fingerprint == (
+                policy.fingerprint(tier) if tier else ""
+            )
+            return is_current and (detour.key in away or detour.key[:2] in self.waiting_owners)
+
+        self._needed_at = {
+            key: now if is_needed(detour) else self._needed_at.get(key, now) for key, detour in stored.by_key.items()
+        }
+        return {key: detour for key, detour in stored.by_key.items() if now - self._needed_at[key] < _IDLE_SECONDS}
+
+    def _with(self, asked: dict[Key, Detour], detours: dict[Key, Detour]) -> dict[Key, Detour]:
+        for key, detour in asked.items():
+            known = detours.get(key)
+            is_news = known is None or known.fingerprint != detour.fingerprint or known.step < detour.step
+            if is_news and (known or len(detours) < MOST_DETOURS or self._make_room(detours, detour.namespace)):
+                detours[key] = replace(detour, at=int(time.time()))
+        return detours
+
+    def _make_room(self, detours: dict[Key, Detour], namespace: str) -> bool:
+        """Drops the oldest detour of the namespace that has the most, so that one namespace cannot keep others out."""
+        self._complain("full", f"it holds the most that it can, {MOST_DETOURS:,}, so some pods wait longer")
+        counts = Counter(key[0] for key in detours)
+        [(largest, count)] = counts.most_common(1)
+        if count <= counts[namespace] + 1:
+            return False
+        del detours[min((each for each in detours.values() if each.namespace == largest), key=lambda each: each.at).key]
+        return True
+
+    def _complain(self, fault: str, message: str) -> None:
+        self._metrics.detour_faults.labels(fault).inc()
+        if time.monotonic() >= self._complained.get(fault, 0):
+            self._complained[fault] = time.monotonic() + 60
+            log.error("the record of detours, ConfigMap %s: %s", NAME, message)
