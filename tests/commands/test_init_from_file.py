@@ -5,6 +5,7 @@ import json
 import pytest
 import yaml
 
+from tests.support.clusters import node_pool
 from tests.support.commands import run
 from tests.support.pods import GPU, affinity, pod, policy, workload
 
@@ -225,4 +226,28 @@ def test_a_pool_whose_nodes_are_made_to_measure_is_not_held_to_the_types_of_toda
         )
 
     tier = tiers_of(made("large", "2"), made("huge", "16"))["k"]
-    assert (tier["allocatable"]["cpu"], "nodeLabels" in tier) == (16, False)
+    assert tier == {"nodeSelector": {"karpenter.sh/nodepool": "k"}, "auto": False}
+
+
+def test_node_pools_at_zero_become_tiers_with_what_they_list():
+    taint = {"key": "spot", "value": "true", "effect": "NoSchedule"}
+    requirements = [("karpenter.sh/capacity-type", "In", "spot"), ("karpenter.k8s.aws/instance-cpu", "Gt", "2")]
+    tiers = tiers_of(node_pool("cheap", *requirements, taints=[taint], startupTaints=[{**taint, "key": "starting"}]))
+    assert tiers["cheap"] == {
+        "nodeSelector": {"karpenter.sh/nodepool": "cheap"},
+        "tolerations": [taint],
+        "nodeLabels": {"karpenter.sh/capacity-type": "spot"},
+        "auto": False,
+    }
+
+
+def test_a_pool_that_gke_made_by_itself_gets_no_tier_and_is_named():
+    result = run("init", "-", stdin=listing(node(), node("made", "nap-e2-standard-2-x")))
+    assert list(yaml.safe_load(result.stdout)["tiers"]) == ["a", "default"]
+    assert "nap- pool by itself: made." in result.stderr
+    assert policy(result.stdout).rescue_after == 300
+
+
+def test_the_taint_of_a_node_that_aks_is_mending_is_not_the_pools():
+    mended = node(taints=["remediator.kubernetes.azure.com/unschedulable  NoSchedule"])
+    assert "tolerations" not in tiers_of(mended)["a"]

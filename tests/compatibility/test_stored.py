@@ -9,6 +9,7 @@ from tests.support.commands import run
 from tests.support.control_plane import ControlPlane
 from tests.support.install import NAMES, Install
 from tests.support.pods import admit, record_of
+from webhook.engine.tiers.slots import MOST_SLOTS
 
 each_policy = each("name", lambda release: release.offered("hashes"))
 each_record = each("case", lambda release: release.read("records.jsonl"))
@@ -29,6 +30,9 @@ def test_a_policy_gives_the_same_decisions_without_a_cluster(release, name):
     for pod in [pod for pod, decision in now.items() if decision["outcome"] == "loose"]:
         assert pods[pod]["pod"]["spec"]["schedulingGates"]
         assert (now.pop(pod)["tier"], "placed") == ((was := before.pop(pod))["tier"], was["outcome"])
+    # It gave a split's pod without a slot no deletion cost, so a scale-down kept that pod and lost the others.
+    for pod in [pod for pod, decision in now.items() if str(-MOST_SLOTS) in json.dumps(decision)]:
+        assert now.pop(pod)["patch"][:-1] == before.pop(pod)["patch"][:-1]
     assert now == before
 
 

@@ -1,0 +1,334 @@
+"""Loose pods, strict tiers, and the checks for what binds and then fails."""
+
+import time
+from datetime import UTC, datetime
+
+import pytest
+
+from tests.support.clusters import ARCH, HOST, OS, ZONE, claim, node, node_pool, snapshot, storage_class, volume
+from tests.support.pods import GPU, KATA, admit, affinity, container, pod, policy
+
+TAINT = {"key": "pool", "value": "a", "effect": "NoSchedule"}
+A, B = node("a", {ZONE: "x"}, taints=[TAINT]), node("b", {ZONE: "x"})
+B_IN_Y = node("b", {ZONE: "y"}, 2)
+ON_SSD = pod(nodeSelector={"disk": "ssd"})
+GATES = [{"name": "kueue.x-k8s.io/admission"}]
+
+
+def rules(sections=None, b=None, **a):
+    tiers = {"a": {"nodeSelector": {"pool": "a"}, "tolerations": [TAINT], **a}}
+    tiers["b"] = {"nodeSelector": {"pool": "b"}, **(b or {})}
+    return policy({"defaultTier": "a", "tiers": tiers, **(sections or {})})
+
+
+def decided(manifest, *objects, under=None):
+    """A second pass must change nothing."""
+    under, seen = under or rules(), snapshot(*objects)
+    result = admit(manifest, under, "default", seen)
+    assert admit(result.pod, under, "default", seen).patch == []
+    return result
+
+
+def held(manifest, *objects, under=None):
+    result = decided(manifest, *objects, under=under)
+    return f"{result.outcome} {result.tier}" if result.tier else result.reason
+
+
+def node_affinity(result):
+    return result.pod["spec"]["affinity"]["nodeAffinity"]
+
+
+def test_a_pod_that_no_node_takes_gets_tolerations_and_a_preference_and_nothing_required():
+    result = decided(ON_SSD, A, B)
+    preference = {"matchExpressions": [{"key": "pool", "operator": "In", "values": ["a"]}]}
+    assert node_affinity(result) == {
+        "preferredDuringSchedulingIgnoredDuringExecution": [{"weight": 100, "preference": preference}]
+    }
+    assert (result.outcome, result.record["loose"]) == ("loose", True)
+    assert (result.selector, result.tolerations) == ({"disk": "ssd"}, [TAINT])
+
+
+def test_a_second_pass_pins_a_loose_pod_once_the_doubt_is_gone():
+    loose = decided(ON_SSD, A, B).pod
+    result = decided(loose, node("a", {"disk": "ssd"}, taints=[TAINT]), B)
+    assert (result.selector["pool"], node_affinity(result)["preferredDuringSchedulingIgnoredDuringExecution"]) == (
+        "a",
+        [],
+    )
+    assert "loose" not in result.record
+
+
+PEER = {"machines": {"tier": "a", "types": [{"name": "m", "vcpus": 8, "memory": "8Gi"}]}}
+
+
+@pytest.mark.parametrize(
+    ("under", "more", "cause"),
+    [
+        (rules(strict=True), {}, "tier a is strict"),
+        (rules({"rules": [{"name": "r", "tier": "a", "force": True}]}), {}, "rule r has force"),
+        (rules(PEER), {"runtimeClassName": "kata-remote"}, "it is a peer pod"),
+    ],
+)
+def test_some_pods_are_never_loosened_and_say_why(under, more, cause):
+    result = decided(pod(nodeSelector={"disk": "ssd"}, **more), A, B, under=under)
+    assert (result.outcome, result.selector["pool"]) == ("placed", "a")
+    assert f"the pod waits for tier a, since {cause}" in result.record["message"]
+
+
+def test_a_strict_tier_keeps_a_pod_that_would_run_elsewhere():
+    in_y = pod(nodeSelector={ZONE: "y"})
+    assert [held(in_y, A, B_IN_Y, under=rules(strict=each)) for each in (False, True)] == ["alone-labels", "placed a"]
+
+
+def test_a_loose_pod_gets_no_toleration_that_opens_a_closed_tier_or_another_system():
+    closed = decided(ON_SSD, A, B, under=rules(b={"tolerations": [TAINT], "namespaces": "other"}))
+    assert (closed.outcome, closed.tolerations) == ("loose", [])
+    assert "would open tier b too" in closed.record["message"]
+    windows = node("w", {OS: "windows"}, taints=[TAINT])
+    assert decided(pod(schedulingGates=GATES), A, B, windows).tolerations == []
+
+
+def test_a_loose_pod_keeps_to_its_architecture_only_if_its_tolerations_open_another():
+    arm, other_taint = {ARCH: "arm64"}, {**TAINT, "value": "c"}
+    gated = pod(schedulingGates=GATES)
+    assert decided(gated, A, B, node("c", arm, taints=[TAINT])).selector == {ARCH: "amd64"}
+    assert decided(gated, A, B, node("c", arm, taints=[other_taint])).selector == {}
+
+
+def test_a_gated_pod_is_loose_unless_it_names_its_tier():
+    assert [held(pod(tier=name, schedulingGates=GATES), A, B) for name in (None, "a")] == ["loose a", "placed a"]
+
+
+@pytest.mark.parametrize(
+    "mark", [{"schedulerName": "fargate-scheduler"}, {"labels": {"eks.amazonaws.com/fargate-profile": "p"}}]
+)
+def test_a_fargate_pod_is_skipped_and_loses_what_an_earlier_pass_gave_it(mark):
+    pinned, marked = decided(pod(), A, B).pod, pod(**mark)
+    pinned["spec"] |= {"schedulerName": marked["spec"].get("schedulerName")}
+    pinned["metadata"]["labels"] = marked["metadata"].get("labels")
+    result = decided(pinned, A, B)
+    assert (result.reason, result.selector, result.tolerations) == ("fargate", {}, [])
+
+
+ARM_IN_A = node("a", {ZONE: "x", ARCH: "arm64"}, 2, [TAINT], cpu=16)
+
+
+@pytest.mark.parametrize(
+    ("manifest", "nodes", "expected"),
+    [
+        (pod(), (A, ARM_IN_A, B), "amd64"),
+        (pod(), (A, ARM_IN_A), "amd64"),
+        (pod(), (A, ARM_IN_A, node("b", {ARCH: "arm64"})), "arm64"),
+        (pod(), (ARM_IN_A, B), None),
+        (pod(affinity=affinity([(ARCH, "In", "amd64", "arm64")])), (A, ARM_IN_A, B), None),
+    ],
+)
+def test_our_toleration_opens_no_second_architecture(manifest, nodes, expected):
+    result = decided(manifest, *nodes)
+    assert (result.selector["pool"], result.selector.get(ARCH)) == ("a", expected)
+
+
+def test_a_mixed_tier_is_judged_by_the_nodes_that_the_pod_is_kept_to():
+    assert held(pod("8"), A, ARM_IN_A, node("b", cpu=8)) == "alone-size"
+
+
+def test_an_overflow_tier_of_another_architecture_is_not_opened():
+    under = rules(overflow={"to": "b"}, b={"tolerations": [{**TAINT, "value": "b"}]})
+    on = {arch: node("b", {ARCH: arch}, taints=[{**TAINT, "value": "b"}]) for arch in ("amd64", "arm64")}
+    assert [decided(pod(), A, each, under=under).record.get("overflow") for each in on.values()] == [["b"], None]
+
+
+def drivers(name, *names, age=3600):
+    made = f"{datetime.fromtimestamp(time.time() - age, UTC):%Y-%m-%dT%H:%M:%SZ}"
+    spec = {"drivers": [{"name": each} for each in names]}
+    return {"kind": "CSINode", "metadata": {"name": name, "creationTimestamp": made}, "spec": spec}
+
+
+INLINE = pod(volumes=[{"name": "v", "csi": {"driver": "d"}}])
+CLAIMING = pod(volumes=[{"name": "v", "persistentVolumeClaim": {"claimName": "data"}}])
+A2 = node("a", {ZONE: "x"}, 2, [TAINT])
+
+
+@pytest.mark.parametrize(
+    ("manifest", "objects", "expected"),
+    [
+        (INLINE, [drivers("a-1", "d")], "placed a"),
+        (INLINE, [drivers("a-1")], "alone-driver"),
+        (INLINE, [], "placed a"),
+        (INLINE, [drivers("a-1", "d"), A2, drivers("a-2")], "alone-driver"),
+        (INLINE, [drivers("a-1", "d"), A2, drivers("a-2", age=10)], "placed a"),
+        (CLAIMING, [drivers("a-1"), claim(), {**storage_class("late"), "provisioner": "d"}], "alone-driver"),
+        (CLAIMING, [drivers("a-1"), claim(), storage_class("late")], "placed a"),
+        (
+            CLAIMING,
+            [drivers("a-1"), claim(volumeName="v"), volume("v", "", (ZONE, "x"), csi={"driver": "d"})],
+            "alone-driver",
+        ),
+    ],
+)
+def test_a_tiers_nodes_have_the_drivers_of_the_pods_volumes(manifest, objects, expected):
+    assert held(manifest, A, B, drivers("b-1", "d"), *objects) == expected
+
+
+def spread(key=ZONE, **more):
+    return pod(topologySpreadConstraints=[{"topologyKey": key, "whenUnsatisfiable": "DoNotSchedule", **more}])
+
+
+@pytest.mark.parametrize(
+    ("manifest", "more", "expected"),
+    [
+        (spread(), [], ("placed", 2)),
+        (spread(), [node("a", {ZONE: "y"}, 2, [TAINT])], ("placed", None)),
+        (spread(minDomains=3), [], ("placed", 3)),
+        (spread(minDomains=4), [], ("loose", 4)),
+        (spread(minDomains=1), [], ("loose", 1)),
+        (spread(HOST), [], ("placed", 2)),
+        (spread(HOST), [A2], ("placed", None)),
+    ],
+)
+def test_a_hard_spread_keeps_its_domains_on_a_tier_that_has_not_grown_into_them(manifest, more, expected):
+    result = decided(manifest, A, B, B_IN_Y, *more, under=rules(nodeLabels={ZONE: ["x", "y", "z"]}))
+    assert (result.outcome, result.pod["spec"]["topologySpreadConstraints"][0].get("minDomains")) == expected
+
+
+def test_a_spread_over_hosts_is_not_pinned_to_a_single_host_that_nothing_says_will_get_company():
+    assert held(spread(HOST), A, B, B_IN_Y) == "loose a"
+
+
+def test_an_anti_affinity_keeps_a_zone_that_only_a_pool_at_zero_has():
+    term = {"topologyKey": ZONE, "labelSelector": {}}
+    apart = pod(affinity={"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}})
+    assert [held(apart, A, B, under=rules(b={"nodeLabels": {ZONE: zones}})) for zones in (["x"], ["x", "y"])] == [
+        "placed a",
+        "alone-spread",
+    ]
+
+
+def test_a_pool_whose_nodes_are_all_cordoned_gets_no_pod():
+    cordoned = {**A, "spec": {"taints": [TAINT], "unschedulable": True}}
+    assert held(pod(), cordoned, B, under=rules(fallback="b")) == "placed b"
+    assert (held(pod(), cordoned, B), held(pod(), cordoned, A2, B)) == ("loose a", "placed a")
+
+
+def test_a_tier_of_one_gke_pool_is_never_elastic():
+    selector = {"cloud.google.com/gke-nodepool": "nap-x"}
+    nodes = node("a", selector), node("b", cpu=8)
+    assert held(pod("6"), *nodes, under=rules(nodeSelector=selector, elastic=True)) == "alone-size"
+
+
+def test_a_tier_of_which_nothing_is_known_is_trusted_with_a_pod_that_any_node_takes():
+    nodes = (B, node("b", number=2, cpu=16))
+    assert [held(pod(cpu), *nodes) for cpu in "48"] == ["placed a", "loose a"]
+    assert held(pod("8"), *nodes, under=rules(allocatable={"cpu": 8})) == "placed a"
+
+
+BETA_ZONE = "failure-domain.beta.kubernetes.io/zone"
+
+
+@pytest.mark.parametrize(
+    ("source", "expected"), [({"csi": {"driver": "d"}}, "alone-volume"), ({"gcePersistentDisk": {}}, "placed a")]
+)
+def test_only_a_built_in_volumes_beta_zone_means_the_stable_one(source, expected):
+    objects = claim(volumeName="v"), volume("v", "", (BETA_ZONE, "x"), **source)
+    assert held(CLAIMING, A, node("b", {BETA_ZONE: "x"}), *objects) == expected
+
+
+@pytest.mark.parametrize("mode", ["Immediate", "WaitForFirstConsumer"])
+def test_a_free_volume_counts_although_its_class_has_a_provisioner(mode):
+    objects = claim(), storage_class("late", mode, zones=["x"]), volume("v", "late", (ZONE, "y"))
+    assert held(CLAIMING, A, B_IN_Y, *objects) == "alone-volume"
+
+
+def test_of_two_default_classes_of_one_second_the_first_name_counts():
+    classes = [storage_class(name, zones=[zone], default=True) for name, zone in (("first", "y"), ("second", "x"))]
+    assert held(CLAIMING, A, B_IN_Y, claim(storageClassName=None), *classes) == "alone-volume"
+
+
+def test_a_pod_is_not_pinned_to_a_free_volume_that_another_may_take_while_there_are_more_elsewhere():
+    objects = [A, B, claim(), storage_class("late", local=True), volume("v", "late", (HOST, "a-1"))]
+    assert held(CLAIMING, *objects) == "placed a"
+    assert held(CLAIMING, *objects, volume("w", "late", (HOST, "b-1"))) == "loose a"
+
+
+def test_a_gpu_that_a_device_class_serves_is_a_doubt_and_no_denial():
+    served = {"kind": "DeviceClass", "metadata": {"name": "gpu"}, "spec": {"extendedResourceName": GPU}}
+    for default in ("a", "auto"):
+        under = rules({"onUnplaceable": "deny", "defaultTier": default}, allocatable={"cpu": 4})
+        assert [held(pod(gpus=1), A, B, *more, under=under) for more in ([], [served])] == ["no-fit", "loose a"]
+
+
+@pytest.mark.parametrize(("operator", "expected"), [("Gt", "placed a"), ("Lt", "alone-taint")])
+def test_a_toleration_may_compare_numbers(operator, expected):
+    graded = node("a", taints=[{"key": "sla", "value": "950", "effect": "NoSchedule"}])
+    assert held(pod(tolerations=[{"key": "sla", "operator": operator, "value": "900"}]), graded, B) == expected
+
+
+def test_a_pod_that_needs_a_feature_is_not_pinned_to_nodes_that_do_not_declare_it():
+    upgraded = {**B, "status": {**B["status"], "declaredFeatures": ["RestartAllContainersOnContainerExits"]}}
+    needing = pod(containers=[container(restartPolicyRules=[{"action": "RestartAllContainers"}])])
+    assert [held(each, A, upgraded) for each in (pod(), needing)] == ["placed a", "loose a"]
+
+
+def test_a_restored_pod_loses_our_selector_for_a_pool_that_is_gone_and_no_other():
+    restored, green = decided(pod(), A, B).pod, rules(nodeSelector={"pool": "green"})
+    assert decided(restored, node("green", taints=[TAINT]), B, under=green).selector == {"pool": "green"}
+    assert decided(restored, node("green", taints=[TAINT]), A, under=green).selector == {"pool": "a"}
+
+
+def test_where_every_pool_is_tainted_a_follower_can_reach_its_partner():
+    other = {**TAINT, "value": "b"}
+    under = rules({"rules": [{"when": {"cpu": {"atLeast": 1}}, "tier": "b"}]}, b={"tolerations": [other]})
+    term = {"topologyKey": HOST, "labelSelector": {"matchLabels": {"app": "partner"}}}
+    follower = pod(affinity={"podAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}})
+    result = decided(follower, A, node("b", taints=[other]), under=under)
+    assert (result.selector, result.tolerations) == ({}, [TAINT, other])
+
+
+def test_the_resource_of_a_peer_pods_vm_can_be_renamed():
+    moved = pod(containers=[container("1", limits={"example.com/vm": 1})], runtimeClassName="kata-remote")
+    moved["metadata"]["annotations"] = {KATA + "default_vcpus": "2"}
+    types = [{"name": f"m{n}", "vcpus": n, "memory": "8Gi"} for n in (2, 4)]
+    named = [{}, {"resourceName": "example.com/vm"}]
+    assert [admit(moved, policy({"machines": {"types": types, **each}})).machine for each in named] == ["m2", "m4"]
+
+
+CPUS = "karpenter.k8s.aws/instance-cpu"
+KARPENTER = rules(nodeSelector={"karpenter.sh/nodepool": "a"})
+SMALL = node("a", {"karpenter.sh/nodepool": "a", ZONE: "x"}, taints=[TAINT], cpu=2)
+SYSTEM = [node("b", {ZONE: zone, "disk": "ssd", CPUS: "64"}, number, cpu=64) for number, zone in enumerate("xyz")]
+POOL = node_pool(
+    "a", (ZONE, "NotIn", "z"), (ARCH, "In", "amd64"), (CPUS, "Gt", "1"), (CPUS, "Lte", "16"), taints=[TAINT]
+)
+
+
+@pytest.mark.parametrize("members", [[], [SMALL]], ids=["at zero", "one small node"])
+@pytest.mark.parametrize(
+    ("manifest", "expected"),
+    [
+        (pod("12"), "placed a"),
+        (pod("16"), "alone-size"),
+        (pod(nodeSelector={ZONE: "y"}), "placed a"),
+        (pod(nodeSelector={ZONE: "z"}), "alone-labels"),
+        (pod(nodeSelector={CPUS: "8"}), "placed a"),
+        (pod(nodeSelector={CPUS: "64"}), "alone-labels"),
+        (pod(affinity=affinity([(CPUS, "Gt", "7")])), "placed a"),
+        (pod(nodeSelector={"disk": "ssd"}, tier="a"), "alone-labels"),
+        (spread(), "alone-spread"),
+    ],
+)
+def test_a_node_pool_declares_its_tiers_future_nodes(members, manifest, expected):
+    assert held(manifest, POOL, *members, *SYSTEM, under=KARPENTER) == expected
+
+
+def test_a_node_pools_taints_count_and_its_startup_taints_do_not():
+    more = [{"key": "more", "effect": "NoSchedule"}]
+    pools = [node_pool("a", **{key: more}) for key in ("taints", "startupTaints")]
+    assert [held(pod(), each, B, under=KARPENTER) for each in pools] == ["alone-taint", "placed a"]
+
+
+def test_a_node_pool_without_a_word_on_architecture_may_make_either():
+    assert decided(pod(), node_pool("a", taints=[TAINT]), B, under=KARPENTER).selector[ARCH] == "amd64"
+
+
+def test_a_pod_that_another_node_pool_would_take_is_left_alone():
+    assert held(ON_SSD, POOL, node_pool("fast", labels={"disk": "ssd"}), B, under=KARPENTER) == "alone-labels"
