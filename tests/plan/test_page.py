@@ -7,15 +7,17 @@ import pytest
 from selenium import webdriver
 from selenium.webdriver.common.by import By
 from selenium.webdriver.common.keys import Keys
+from selenium.webdriver.support.select import Select
 
 from tests.support.browser import NO_BROWSER, open_plan, start_browser
 from tests.support.clusters import node
-from tests.support.plans import LARGE, SMALL, deployment, only, running, tier
-from tests.support.pods import pod
+from tests.support.plans import LARGE, SMALL, deployment, only, replicas_on, running, tied, tier
+from tests.support.pods import pod, workload
 from tests.support.processes import eventually
 from tests.support.tools import missing
 from webhook.commands.plan.dots import MOST_DOTS
 
+BY_TEAM = ("--group-by", "label:team")
 PODS = [deployment("web", 8), deployment("db", 2, "2", "16Gi", tier="large"), deployment("idle", 1, None, None)]
 
 
@@ -115,13 +117,13 @@ def test_any_workload_of_thousands_is_found_with_its_tier_and_reason(browser, vi
     rows = "".join(f"app-{number},1,1Gi,\n" for number in range(12_000))
     visit(f"workload,cpu,memory,tier\n{rows}db,1,1Gi,large\nhuge,64,1Gi,\n", policy=only(SMALL | LARGE))
     assert texts(browser, "#workloads td")[:3] == ["Workload default/huge", "1", "(unplaceable)"]
-    assert texts(browser, "#workloads [role=status]") == ["25 of 12,002 shown."]
+    assert texts(browser, "#workloads [role=status]") == ["12,002 pods in 12,002 workloads. The first 25 are shown."]
     browser.find_element(By.CSS_SELECTOR, "#workloads button").click()
     assert len(texts(browser, "#workloads tbody tr")) == 525
     assert search(browser, "APP-11999")[:3] == ["Workload default/app-11999", "1", "small"]
     assert search(browser, "asks large") == ["Workload default/db", "1", "large", "the pod asks for tier large"]
     assert (search(browser, "nothing-like-it"), texts(browser, "[role=status]")) == ([], ["No workload matches."])
-    assert texts(browser, ".totals td") == [
+    assert texts(browser, "#totals td") == [
         *("unplaceable: no tier fits", "no-fit", "1"),
         *("the default tier", "default-tier", "12,000"),
         *("the pod asks for the tier", "pod-tier", "1"),
@@ -132,21 +134,112 @@ def test_cost_moves_and_what_cannot_be_placed_come_first(browser, visit):
     moving = running("old", pod("1"))
     nodes = [node("node", {"pool": "large"}), node("small")]
     visit([*PODS, deployment("huge", 1, "64"), moving, *nodes], policy=only(SMALL | LARGE))
-    assert texts(browser, "dl.cards dt")[:3] == ["Unplaceable", "Hourly cost", "Move from their pool"]
+    assert texts(browser, "dl.cards dt")[0] == "Monthly cost"
     assert texts(browser, "#workloads tbody tr:nth-child(2) td")[:4] == [
         "Pod default/old",
         "1",
         "pool=large",
         "small (pool=small)",
     ]
-    assert boxes(browser, "#workloads")[0]["bottom"] < boxes(browser, "#pods")[0]["top"]
+    assert boxes(browser, "#failures")[0]["bottom"] < boxes(browser, "#tiers td")[0]["top"] < 800
+    assert boxes(browser, "#tiers")[0]["bottom"] < boxes(browser, "#workloads")[0]["top"]
+
+
+def test_each_link_leads_to_its_section(browser, visit):
+    visit([*PODS, workload("DaemonSet", pod())], policy=only(SMALL), against=only(LARGE), flags=BY_TEAM)
+    links = browser.find_elements(By.CSS_SELECTOR, "nav a")
+    assert [link.text for link in links][:5] == ["Failures", "Moves", "Tiers", "Workloads", "Teams"]
+    for link in links:
+        link.click()
+        assert -1 <= boxes(browser, ":target")[0]["top"] < browser.execute_script("return innerHeight")
+
+
+def names(browser):
+    return [name.partition("/")[2] for name in texts(browser, "#workloads td[data-field=name]")]
+
+
+def tick(browser, label):
+    browser.find_element(By.XPATH, f"//*[@id='workloads']//label[normalize-space()='{label}']").click()
+    return names(browser)
+
+
+def choose(browser, field, value):
+    Select(browser.find_element(By.CSS_SELECTOR, f"select[data-field={field}]")).select_by_visible_text(value)
+    return names(browser)
+
+
+def test_a_comparison_lists_what_stops_fitting_then_what_moves_and_each_has_a_filter(browser, visit):
+    pods = [
+        workload("DaemonSet", pod(), "agent"),
+        deployment("stays", 90, tier="small"),
+        deployment("warned", 80, tier="small", affinity=tied("podAntiAffinity", "warned")),
+        node("small"),
+        deployment("never-fitted", 70, "64"),
+        deployment("moves", 2),
+        deployment("stops", 1, "4"),
+    ]
+    visit(pods, policy=only(SMALL), against=only(LARGE | SMALL))
+    assert names(browser) == ["stops", "moves", "never-fitted", "warned", "stays", "agent"]
+    assert texts(browser, "#summary dt")[:3] == ["Monthly cost", "Stop fitting", "Pods that move"]
+    assert texts(browser, "main h2")[:3] == ["Stop fitting", "Moves between the policies", "Tiers"]
+    assert tick(browser, "Moves") == ["stops", "moves"]
+    assert tick(browser, "Fails the plan") == ["stops"]
+    tick(browser, "Moves"), tick(browser, "Fails the plan")
+    assert tick(browser, "Has a warning") == ["warned"]
+    tick(browser, "Has a warning")
+    assert choose(browser, "outcome", "unplaceable") == ["stops", "never-fitted"]
+
+
+def test_the_filter_for_a_tier_finds_its_pods_and_not_those_that_mention_it(browser, visit):
+    rules = only(tier("small", "2", "4Gi", 0.1, fallback=["large"]) | LARGE)
+    visit([deployment("web", 3), deployment("big", 2, "4"), deployment("small-talk", 1, tier="large")], policy=rules)
+    search(browser, "small")
+    assert names(browser) == ["small-talk", "big", "web"]
+    assert (choose(browser, "tier", "small"), texts(browser, "[role=status]")) == (["web"], ["3 pods in 1 workload."])
+
+
+def test_an_exact_name_comes_first_and_a_pods_or_a_teams_name_is_found(browser, visit):
+    pods = [deployment(f"api-{number}", 9) for number in range(30)] + [deployment("api", 1)]
+    web = replicas_on("web", ["small-1"] * 2, pod("1", labels={"team": "search"}))
+    table = "workload,pod,cpu,memory\nbatch,nightly-7,1,1Gi\n"
+    visit([*pods, *web, deployment("research", 5)], table, policy=only(SMALL), flags=BY_TEAM)
+    for words, first in {"API": "api", "web-5d-1": "web", "search": "web", "nightly-7": "batch"}.items():
+        search(browser, words)
+        assert names(browser)[0] == first
+
+
+def test_the_table_counts_workloads_as_the_summary_does(browser, visit):
+    web = replicas_on("web", ["small-1", "large-1"])
+    visit([*web, *PODS[1:], node("small"), node("large"), workload("DaemonSet", pod())], policy=only(SMALL | LARGE))
+    assert names(browser).count("web") == 2
+    assert texts(browser, "#figures dd")[:2] == ["5", "in 3 workloads"]
+    assert texts(browser, "[role=status]") == ["5 pods in 3 workloads, and 1 system workload."]
+
+
+def test_many_teams_are_folded_and_none_is_lost(browser, visit):
+    visit("team,cpu,memory\n" + "".join(f"t{n},1,1Gi\n" for n in range(300)), policy=only(SMALL), flags=BY_TEAM)
+    assert boxes(browser, "#teams")[0]["height"] < 500
+    browser.find_element(By.CSS_SELECTOR, "#teams summary").click()
+    assert browser.find_element(By.ID, "teams").text.count("\nt") == 300
+
+
+def test_after_back_the_plot_and_the_table_agree_with_their_controls(browser, visit):
+    visit(PODS, policy=only(SMALL | LARGE))
+    browser.find_element(By.CSS_SELECTOR, "#series input").click()
+    choose(browser, "tier", "large")
+    browser.get("about:blank")
+    browser.back()
+    eventually(lambda: browser.execute_script("return document.body.dataset.drawn"), "the page", 30)
+    assert [box.is_selected() for box in browser.find_elements(By.CSS_SELECTOR, "#series input")] == [False, True]
+    eventually(lambda: len(texts(browser, "#pods .scatterlayer .point")) == 1, "the first tier to be hidden", 5)
+    assert names(browser) == ["db"]
 
 
 def test_money_has_two_decimals_everywhere(browser, visit):
     rules = only(tier("small", "2", "4Gi", 0.0417) | tier("large", "8", "32Gi", 1234.5))
     visit(PODS, policy=rules, against=only(LARGE), flags=("--group-by", "namespace"))
     amounts = texts(
-        browser, "[data-label=Hourly], [data-label=Monthly], #cost dd p, #change-cost dd p, dl.cards > :first-child dd"
+        browser, "[data-label=Hourly], [data-label=Monthly], #cost dd p, #change-cost dd p, #summary > :first-child dd"
     )
     numbers = re.findall(r"[\d,.]*\d", " ".join(amounts))
     assert len(numbers) > 12
@@ -159,7 +252,7 @@ def test_on_a_phone_nothing_is_cut_off_reasons_are_sentences_and_cost_is_in_sigh
     visit([*PODS, deployment("huge", 1, "64")], policy=only(tier(long, "2", "4Gi", 0.1) | LARGE))
     assert browser.execute_script("return [innerWidth, document.documentElement.scrollWidth]") == [390, 390]
     assert min(box["width"] for box in boxes(browser, "#workloads td.sentence")) > 300
-    assert boxes(browser, "dl.cards > :nth-child(2)")[0]["bottom"] < 844
+    assert boxes(browser, "#summary > :first-child")[0]["bottom"] < 844
     assert (texts(browser, "#cost dt")[0], texts(browser, "#series label")[0]) == (long, long)
     [card] = boxes(browser, "#cost")
     for box in boxes(browser, "td[data-label=Hourly], td:first-child, .bars dt, #series label"):

@@ -5,8 +5,8 @@ import re
 import pytest
 
 from tests.support.clusters import node
-from tests.support.plans import deployment, only, running
-from tests.support.pods import admit, pod, policy
+from tests.support.plans import deployment, only, replicas_on
+from tests.support.pods import pod, workload
 
 NODES = [node(name) for name in ("blue", "green")]
 BLUE, GREEN = (only({"general": {"nodeSelector": {"pool": name}}}) for name in ("blue", "green"))
@@ -15,10 +15,7 @@ POOLS = {name: {"nodeSelector": {"pool": name}} for name in ("blue", "green")}
 
 def on(*pools, under=None):
     """Pods of Deployment web, one on a node of each of these pools."""
-    manifest = pod("1", labels={"pod-template-hash": "5d"})
-    manifest = admit(manifest, policy(under)).pod if under else manifest
-    pods = [running(f"web-5d-{number}", manifest, ("ReplicaSet", "web-5d")) for number in range(len(pools))]
-    return [{**each, "spec": {**each["spec"], "nodeName": f"{pool}-1"}} for each, pool in zip(pods, pools, strict=True)]
+    return replicas_on("web", [f"{pool}-1" for pool in pools], under=under)
 
 
 def moves(report):
@@ -91,3 +88,23 @@ def test_json_names_every_workload_on_request(plan):
     assert {(each["tier"], each["reason"], each["outcome"]) for each in listed} == {
         ("general", "default-tier", "placed")
     }
+
+
+def test_daemonset_and_system_pods_stand_apart_from_the_totals_and_last(plan, run):
+    dns = deployment("dns", 20)
+    dns["metadata"]["namespace"] = "kube-system"
+    objects = [dns, workload("DaemonSet", pod(), "agent"), *on("green"), deployment("new", 2), *NODES]
+    output = run(objects, policy=GREEN).stdout
+    assert re.search(r"\nPods +3 +in 2 workloads\n.*\nSystem pods +21 +in 2 workloads.*?\n\nNo pod", output, re.DOTALL)
+    assert "of the pods" not in output
+    report = plan(objects, policy=GREEN, flags=["--workloads", "--group-by", "namespace"])
+    assert [each["name"] for each in report["workloads"]] == ["web", "new", "dns", "agent"]
+    assert [(each["name"], each["pods"]) for each in report["groups"]] == [("default", 3), ("(system)", 21)]
+    assert report["systemPods"] == 21
+
+
+def test_a_table_that_is_cut_short_counts_workloads_as_the_summary_does(run):
+    pods = [each for number in range(5) for each in replicas_on(f"app-{number}", ["blue-1", "green-1"])]
+    output = run([*pods, *NODES], policy=GREEN, flags=("--rows", "2")).stdout
+    assert len(set(re.findall(r"default/app-\d", output))) == 2
+    assert re.findall(r"(?:and|in) (\d) (?:more )?workloads", output) == ["3", "5", "5"]

@@ -1,5 +1,6 @@
 import gc
 import json
+import re
 from collections.abc import Callable
 from contextlib import closing, nullcontext
 from pathlib import Path
@@ -23,16 +24,25 @@ from webhook.cli.common import (
 from webhook.cli.policy_file import policy_from
 from webhook.cluster.api import Api
 from webhook.commands.plan.as_json import as_json
+from webhook.commands.plan.gate import Limits
 from webhook.commands.plan.markdown import as_markdown
 from webhook.commands.plan.progress import Progress
 from webhook.commands.plan.report import Report, make_report
 from webhook.commands.plan.sources import read_inventory
 from webhook.commands.plan.teams import GroupBy
 from webhook.commands.plan.terminal import as_text
-from webhook.documents.text import STDIN, name_of
-from webhook.engine.basics.wording import listed
+from webhook.commands.prices import read_prices
+from webhook.documents.text import STDIN, name_of, read_source
+from webhook.engine.basics.wording import listed, quoted
 
 Format = Literal["text", "markdown", "json"]
+
+
+def _share(text: str) -> float:
+    """The sign is required, since 0.1 could mean a tenth or a thousandth."""
+    if not re.fullmatch(r"[0-9]{1,6}(\.[0-9]+)?%|0", text):
+        raise typer.BadParameter(f"write a percentage, such as 10%, not {quoted(text)}")
+    return float(text.removesuffix("%")) / 100
 
 
 def plan(
@@ -44,6 +54,13 @@ def plan(
     ] = None,
     policy: PolicyOption = None,
     against: Annotated[Path | None, typer.Option(metavar="FILE", help="The old policy, to compare with.")] = None,
+    prices: Annotated[
+        str | None, typer.Option(metavar="FILE", help="A CSV of instance types and hourly prices.")
+    ] = None,
+    max_cost_increase: Annotated[
+        float | None, typer.Option(metavar="10%", parser=_share, help="Fail if the cost rises by more.")
+    ] = None,
+    max_moves: Annotated[int | None, typer.Option(min=0, metavar="N", help="Fail if more pods would move.")] = None,
     # POOLFIT_KUBECONFIG is ignored here, so that a cluster's pods cannot slip into a plan for files.
     kubeconfig: Annotated[Path | None, typer.Option(metavar="FILE", help="Read this cluster's pods.")] = None,
     context: ContextOption = None,
@@ -57,17 +74,19 @@ def plan(
 ) -> None:
     """Show where pods would go, on how many nodes and at what cost.
 
-    Exits with 1 if a pod has nowhere to go; with --against, only if it had somewhere under the old policy.
+    Exits with 1 if a pod has nowhere to go, a tier does not match the nodes, or a limit is exceeded.
+    With --against, only what the new policy brings counts.
 
     \b
     Examples:
       helm template . | poolfit plan --policy policy.yaml -
       poolfit plan --kubeconfig ~/.kube/config --policy new.yaml --against old.yaml --html plan.html
+      poolfit plan cluster.json --policy policy.yaml --prices prices.csv --max-cost-increase 10%
     """
     files, live = files or [], bool(kubeconfig or context)
     if not files and not live:
         fail("give files with pods (- for standard input), or a cluster, as in --kubeconfig ~/.kube/config")
-    if [*files, str(policy), str(against)].count(STDIN) > 1:
+    if [*files, str(policy), str(against), prices].count(STDIN) > 1:
         fail("standard input can be read only once, and - is given more than once")
     try:
         by = GroupBy.parse(group_by) if group_by is not None else None
@@ -77,11 +96,15 @@ def plan(
     as_page = _page_writer() if html else None
     new = policy_from(policy).policy
     old = policy_from(against).policy if against else None
+    price_list = read_prices(read_source(prices)) if prices else None
+    limits = Limits(max_cost_increase, max_moves)
 
     gc.set_threshold(100_000)  # A large plan keeps millions of objects alive, so collecting garbage wastes time.
     with Progress() as progress, closing(Api(kubeconfig, context)) if live else nullcontext() as api:
         inventory = read_inventory(files, api, namespace, progress, new.accelerators.patterns, by.label if by else "")
-        report = make_report(inventory, new, old, progress, by, explained=workloads or bool(html))
+        if max_moves is not None and not (old or any(group.locations for group in inventory.groups)):
+            fail("--max-moves needs something to compare with: give --against, or a cluster's running pods")
+        report = make_report(inventory, new, old, progress, by, workloads or bool(html), price_list, limits)
     sources = listed([*([api.host] if api else []), *map(name_of, files)], 3)
     if not report.estimate.pods:
         note(f"{sources}: no pod to plan for is in there")
@@ -93,7 +116,7 @@ def plan(
         write_files({html: as_page(report, subject)}, force=force)
         note(f"wrote {name_of(html)}")
     _show(report, output, rows or None, workloads)
-    if report.failures:
+    if report.gate.fails:
         raise typer.Exit(FINDINGS)
 
 

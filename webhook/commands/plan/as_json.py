@@ -2,20 +2,27 @@
 
 from typing import Any
 
-from webhook.commands.plan.comparison import Change, Move
-from webhook.commands.plan.estimate import Estimate, Trouble
+from webhook.commands.plan.bill import Bill
+from webhook.commands.plan.comparison import Move
+from webhook.commands.plan.estimate import Estimate
 from webhook.commands.plan.report import Report
-from webhook.commands.plan.running_pods import Line, all_lines
+from webhook.commands.plan.running_pods import Line
+from webhook.commands.plan.tally import Change
 from webhook.commands.plan.teams import adding_up
-from webhook.commands.plan.usage import HOURS_A_MONTH, MachineUse, Requests, TierUse
+from webhook.commands.plan.trouble import Trouble
+from webhook.commands.plan.usage import HOURS_A_MONTH, MachineUse, Requests, TierUse, tier_use
 
 _DECIMALS = 6
 
 
 def as_json(report: Report, every_workload: bool) -> dict[str, Any]:
-    comparison, lines = report.comparison, all_lines(report.inventory, report.running)
+    comparison, gate = report.comparison, report.gate
     return {
         **_estimate(report.estimate),
+        "warnings": [_trouble(trouble) for trouble in (*report.estimate.warnings, *gate.warnings)],
+        "failures": [_trouble(trouble) for trouble in gate.failures],
+        "exceeded": gate.exceeded,
+        **(_bill(report.bill) if report.bill else dict.fromkeys(("today", "repacked", "saving"))),
         "moves": [_move(move) for move in comparison.moves] if comparison else [],
         "against": _estimate(comparison.before) if comparison else None,
         "change": comparison
@@ -23,12 +30,12 @@ def as_json(report: Report, every_workload: bool) -> dict[str, Any]:
             "moved": comparison.moved,
             "newlyUnplaced": comparison.newly_unplaced,
             "newlyUnplaceable": [_trouble(trouble) for trouble in comparison.newly_unplaceable],
-            "nodes": _change(comparison.nodes),
-            "hourlyCost": _change(comparison.hourly_cost),
+            "nodes": _change(comparison.change.nodes),
+            "hourlyCost": _change(comparison.change.hourly_cost),
         },
         "running": _running(report) if report.running else None,
         "groups": _teams(report) if report.group_by else None,
-        "workloads": [_line(line, report) for line in lines] if every_workload else None,
+        "workloads": [_line(line, report) for line in report.lines()] if every_workload else None,
         "passedOver": dict(report.inventory.passed_over),
         "notes": report.notes(),
     }
@@ -38,12 +45,14 @@ def _estimate(estimate: Estimate) -> dict[str, Any]:
     return {
         "policy": estimate.policy.digest,
         "pods": estimate.pods,
+        "systemPods": estimate.system_pods,
         "nodes": estimate.nodes,
         **_costs(estimate.hourly_cost),
         "lowerBound": _rounded(estimate.lower_bound),
-        "uncosted": estimate.pods - estimate.costed,
+        "uncosted": estimate.tally.pods(lambda each: not each.costed),
         "unplaced": estimate.unplaced,
-        "tiers": {name: _tier(use) for name, use in estimate.tiers.items()},
+        "tiers": {name: _tier(estimate, name) for name in estimate.steered},
+        "otherPools": {name: _pool(use) for name, use in estimate.pools.items() if name not in estimate.steered},
         "machineTypes": {name: _requests(use.requests) | _usage(use) for name, use in estimate.machines.items()},
         "unsteered": {reason.value: _requests(requests) for reason, requests in estimate.unsteered.items()},
         "unplaceable": [_trouble(trouble) for trouble in estimate.unplaceable],
@@ -52,14 +61,38 @@ def _estimate(estimate: Estimate) -> dict[str, Any]:
     }
 
 
-def _tier(use: TierUse) -> dict[str, Any]:
+def _bill(bill: Bill) -> dict[str, Any]:
+    today, repacked, cost = bill.today, bill.repacked, bill.change.hourly_cost if bill.change else None
     return {
-        **_requests(use.requests),
-        "nodes": use.nodes,
-        **_usage(use),
-        "computed": use.tier.computed,
-        "overflow": use.tier.overflow,
+        "today": {"nodes": today.nodes, **_costs(today.hourly_cost), "unpriced": today.unpriced},
+        "repacked": repacked
+        and {
+            "nodes": repacked.nodes,
+            **_costs(repacked.hourly_cost),
+            "pools": {name: _pool(use) for name, use in repacked.pools.items()},
+            "overOwnTier": {
+                each.state.value: {"pods": each.pods, "uncosted": each.uncosted, **_costs(each.hourly_cost)}
+                for each in bill.extras
+            },
+        },
+        "saving": cost
+        and {**_costs(cost.before - cost.after), "share": _rounded(cost.share and -cost.share), "pods": cost.pods},
     }
+
+
+def _tier(estimate: Estimate, name: str) -> dict[str, Any]:
+    """`pods` and `requests` are of the pods that get the tier. The other figures are for all pods on its nodes."""
+    tier = estimate.pricing.pools[name]
+    return {
+        **_pool(estimate.pools.get(name) or tier_use(tier, ())),
+        **_requests(estimate.steered[name]),
+        "computed": tier.computed,
+        "overflow": tier.overflow,
+    }
+
+
+def _pool(use: TierUse) -> dict[str, Any]:
+    return {**_requests(use.requests), "nodes": use.nodes, **_usage(use)}
 
 
 def _usage(use: TierUse | MachineUse) -> dict[str, Any]:
@@ -141,4 +174,4 @@ def _change(change: Change | None) -> dict[str, Any] | None:
 
 
 def _rounded(figure: float | None) -> float | None:
-    return None if figure is None else round(figure, _DECIMALS)
+    return None if figure is None else round(figure, _DECIMALS) or 0.0

@@ -10,6 +10,7 @@ from webhook.commands.plan.forecast import NOT_STEERED, UNPLACEABLE
 from webhook.commands.plan.report import Report
 from webhook.commands.plan.usage import GPUS, MachineUse, TierUse
 from webhook.engine.quantity import CPU, MEMORY
+from webhook.fleet.location import brief
 
 _Uses = dict[str, TierUse | MachineUse]
 
@@ -36,7 +37,8 @@ class Chart(NamedTuple):
 
 
 def colours_of(estimate: Estimate) -> dict[str, str]:
-    return dict(zip(_uses(estimate), cycle(_PALETTE))) | {UNPLACEABLE: _RED, NOT_STEERED: _GREY}
+    names = dict.fromkeys([*_uses(estimate), *(name for name, own in estimate.steered.items() if own.pods)])
+    return dict(zip(names, cycle(_PALETTE))) | {UNPLACEABLE: _RED, NOT_STEERED: _GREY}
 
 
 def bar_charts(report: Report) -> list[Chart]:
@@ -48,7 +50,7 @@ def bar_charts(report: Report) -> list[Chart]:
 
 def _uses(estimate: Estimate) -> _Uses:
     """Returns the tiers and machine types in use, most pods first, since a chart shows only the first few."""
-    uses: _Uses = {**estimate.machines, **{name: use for name, use in estimate.tiers.items() if use.requests.pods}}
+    uses: _Uses = {**estimate.machines, **estimate.pools}
     return dict(sorted(uses.items(), key=lambda item: -item[1].requests.pods))
 
 
@@ -79,7 +81,7 @@ def _before_and_after(before: Estimate, after: Estimate) -> Iterator[Chart]:
         ("cost", "Hourly cost", lambda use: use.hourly_cost, money),
     )
     names = [*(_uses(after) | _uses(before))]
-    if before.not_steered != after.not_steered:
+    if before.in_no_pool != after.in_no_pool:
         names.insert(0, NOT_STEERED)
     if before.unplaced or after.unplaced:
         names.insert(0, UNPLACEABLE)
@@ -89,7 +91,7 @@ def _before_and_after(before: Estimate, after: Estimate) -> Iterator[Chart]:
         for _, estimate, colour in sides:
             figures = {name: measure(use) for name, use in _uses(estimate).items()}
             known = known or any(figure is not None for figure in figures.values())
-            for name, pods in ((UNPLACEABLE, estimate.unplaced), (NOT_STEERED, estimate.not_steered)):
+            for name, pods in ((UNPLACEABLE, estimate.unplaced), (NOT_STEERED, estimate.in_no_pool)):
                 figures[name] = pods if key == "pods" or not pods else None
             for name in names:
                 rows[name].append(_bar(figures.get(name, 0), spell, colour))
@@ -107,6 +109,6 @@ def _chart(
 ) -> Chart:
     if len(rows) > _MOST_BARS:
         caption += f" The first {_MOST_BARS} of {len(rows)}; the tables have them all."
-    shown = dict(list(rows.items())[:_MOST_BARS])
+    shown = {brief(name): bars for name, bars in list(rows.items())[:_MOST_BARS]}
     longest = max([longest, *(bar.value for bars in shown.values() for bar in bars)]) or 1
     return Chart(name, title, caption.strip(), shown, legend, longest)

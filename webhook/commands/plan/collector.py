@@ -1,7 +1,9 @@
 """Gathers an inventory from objects, and counts each pod once however often the input mentions it."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from itertools import islice
+from typing import Any
 
 import msgspec
 from msgspec import Struct
@@ -45,6 +47,8 @@ class Collector:
         self.notes: list[str] = []
         self.groups: list[Group] = []
         """The groups without a name. They all count, since a repeated one cannot be recognised."""
+        self.pod_names: defaultdict[WorkloadName, list[str]] = defaultdict(list)
+        self._with_host_ports: set[WorkloadName] = set()
         self._workloads = Workloads(default_namespace)
         self._templates: dict[tuple[str, bytes], Template] = {}
         self._pods: dict[tuple[str, str], Group] = {}
@@ -74,6 +78,8 @@ class Collector:
             return
         self._used_namespaces.add(name.namespace)
         for item in items:
+            if _has_host_port(item.manifest["spec"]):
+                self._with_host_ports.add(edited_owner(name, item.pod.meta) if name.kind == "Pod" else name)
             for slip in likely_slips(item.pod):
                 self._slips.setdefault(slip, name)
         try:
@@ -123,8 +129,9 @@ class Collector:
             self._add([item], found)
         running: list[Group] = []
         replaced: dict[WorkloadName, list[Location]] = {}
-        for group in self._pods.values():
+        for (_, pod_name), group in self._pods.items():
             name = group.workload if group.workload in self._manifests else self._top(group.workload)
+            self.pod_names[name if name in self._manifests else group.workload].append(pod_name)
             if name in self._manifests:
                 replaced.setdefault(name, []).extend(group.locations)
             else:
@@ -138,7 +145,8 @@ class Collector:
         groups = _merged(self._with_api_defaults(given), replaced)
         notes = [*self.notes, *self._notes(len(self._pods) - len(running))]
         snapshot = self.cluster.snapshot(Installation())
-        return Inventory(groups, snapshot, notes, self.cluster[NODES], self._workloads.passed_over)
+        nodes, passed_over = self.cluster[NODES], self._workloads.passed_over
+        return Inventory(groups, snapshot, notes, nodes, passed_over, self._with_host_ports, self.pod_names)
 
     def _with_api_defaults(self, groups: Iterable[Group]) -> Iterator[Group]:
         defaults = ApiDefaults(self.cluster)
@@ -201,6 +209,13 @@ def _merged(groups: Iterable[Group], replaced: dict[WorkloadName, list[Location]
     for key, group in merged.items() if locations or replaced else ():
         merged[key] = group._replace(locations=locations.get(key) or replaced.get(group.workload, ()))
     return list(merged.values())
+
+
+def _has_host_port(spec: dict[str, Any]) -> bool:
+    """On the host's network, every port that a container lists is a host port."""
+    lists = [ports for each in spec.get("containers") or () if isinstance(ports := each.get("ports"), list)]
+    ports = [port for ports in lists for port in ports if isinstance(port, dict)]
+    return any(port.get("hostPort") or spec.get("hostNetwork") for port in ports)
 
 
 def _maybe_parents(name: WorkloadName) -> Iterator[tuple[str, str]]:

@@ -1,116 +1,173 @@
 """One policy applied to every pod of an inventory."""
 
-from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from webhook.commands.plan.forecast import Forecast, forecast_of
 from webhook.commands.plan.inventory import Inventory, Template
 from webhook.commands.plan.lower_bound import lower_bound
+from webhook.commands.plan.pricing import Pricing
 from webhook.commands.plan.progress import SILENT, Progress
-from webhook.commands.plan.usage import Load, MachineUse, Requests, TierUse, by_tier, machine_uses, tier_use
+from webhook.commands.plan.running_pods import Forecasts, Line, running_lines
+from webhook.commands.plan.tally import Tally
+from webhook.commands.plan.tier_mistakes import TierMistakes
+from webhook.commands.plan.trouble import Trouble, added_up, pods_in
+from webhook.commands.plan.usage import Load, MachineUse, Requests, TierUse, by_tier
+from webhook.commands.prices import PriceList
 from webhook.engine.basics.reasons import Reason
 from webhook.engine.tiers.policy import Policy
 from webhook.engine.tiers.tier import Tier
-from webhook.fleet.owners import WorkloadName
-
-_Number = TypeVar("_Number", int, float)
+from webhook.fleet.location import Location
 
 
-class Trouble(NamedTuple):
-    workload: WorkloadName
+class Batch(NamedTuple):
+    """Pods that are alike, and run on the same node or do not run yet."""
+
+    template: Template
+    location: Location | None
     pods: int
-    reason: Reason
-    message: str
 
 
 @dataclass(frozen=True)
 class Estimate:
     policy: Policy
     forecasts: dict[Template, Forecast]
-    tiers: dict[str, TierUse]
-    """Every declared tier, and the computed ones that some pod needs."""
-    machines: dict[str, MachineUse]
+    pricing: Pricing
+    running: list[Line]
+    batches: Sequence[Batch]
+    tally: Tally
+    """It has an entry for each batch. A running pod that is not steered counts in the pool where it runs."""
+    steered: dict[str, Requests]
+    """The pods that get each declared tier, and each computed one that some pod needs."""
     unsteered: dict[Reason, Requests]
     """The pods that get neither a tier nor a machine type, without being unplaceable."""
     unplaceable: list[Trouble]
     warnings: list[Trouble]
     pods: int
-    costed: int
-    """The pods whose cost is known."""
     lower_bound: float | None
 
     @property
+    def pools(self) -> dict[str, TierUse]:
+        """The tiers and other pools that have pods."""
+        return self.tally.pools
+
+    @property
+    def machines(self) -> dict[str, MachineUse]:
+        return self.tally.machines
+
+    @property
+    def nodes(self) -> int | None:
+        return self.tally.nodes
+
+    @property
+    def hourly_cost(self) -> float | None:
+        return self.tally.hourly_cost
+
+    @property
     def unplaced(self) -> int:
-        return sum(trouble.pods for trouble in self.unplaceable)
+        return pods_in(self.unplaceable)
+
+    @property
+    def system_pods(self) -> int:
+        return self.tally.pods(lambda each: each.is_system)
 
     @property
     def left_alone(self) -> list[Trouble]:
         """The workloads whose tier would have stranded them, sorted by reason."""
-        return sorted((each for each in self.warnings if each.reason.leaves_alone), key=lambda each: each.reason)
+        return sorted(
+            (each for each in self.warnings if Reason(each.reason).leaves_alone), key=lambda each: each.reason
+        )
 
     @property
-    def not_steered(self) -> int:
-        return sum(requests.pods for requests in self.unsteered.values())
-
-    @property
-    def nodes(self) -> int | None:
-        return _sum_of_known(use.nodes for use in self.tiers.values() if use.requests.pods)
-
-    @property
-    def hourly_cost(self) -> float | None:
-        tiers = [use.hourly_cost for use in self.tiers.values() if use.requests.pods]
-        return _sum_of_known([*tiers, *(use.hourly_cost for use in self.machines.values())])
+    def in_no_pool(self) -> int:
+        """The pods that are not steered and have no pool to stay in, without the system's."""
+        return self.tally.pods(lambda each: not (each.tier or each.machine or each.unplaced or each.is_system))
 
 
-def estimate(inventory: Inventory, policy: Policy, progress: Progress = SILENT, explained: bool = False) -> Estimate:
-    """Estimates what enforcing the policy would do, whatever its mode."""
-    counts, enforcing, within = inventory.counts, policy.enforcing(), cache(inventory.snapshot.within)
-    forecasts, running = {}, {group.template for group in inventory.groups if group.locations}
-    for template in progress.track(counts, "Deciding", len(counts)):
-        namespace, snapshot = within(template.namespace)
-        forecasts[template] = forecast_of(template, namespace, enforcing, snapshot, explained, template in running)
-    load = [(forecasts[template], count) for template, count in counts.items()]
-    loads: dict[str, tuple[Tier, Load]] = {name: (tier, ()) for name, tier in policy.tiers.items()} | by_tier(load)
-    priced = any(forecast.on_priced_nodes or forecast.on_priced_machine for forecast in forecasts.values())
-    unplaced = {template: forecast for template, forecast in forecasts.items() if forecast.unplaced}
-    warned = {template: each for template, each in forecasts.items() if each.message and not each.unplaced}
+def estimate(
+    inventory: Inventory,
+    policy: Policy,
+    progress: Progress = SILENT,
+    explained: bool = False,
+    prices: PriceList | None = None,
+    batches: Sequence[Batch] | None = None,
+) -> Estimate:
+    """Estimates what enforcing the policy would do. With another estimate's `batches`, the two can be compared."""
+    forecasts = _forecasts(inventory, policy.enforcing(), progress, explained)
+    pricing = Pricing(inventory, policy, {each.tier for each in forecasts.values() if each.tier}, prices)
+    for template, each in forecasts.items():
+        if each.tier and (pool := pricing.pools[each.tier.name]) is not each.tier:
+            forecasts[template] = replace(each, tier=pool)
+    running = running_lines(inventory, forecasts, policy)
+    batches = _batches(inventory, running) if batches is None else batches
+    tally = Tally(_entries(batches, forecasts, inventory, pricing), policy)
+    load = [(forecasts[template], count) for template, count in inventory.counts.items()] if running else tally.load
+    steered = dict.fromkeys(policy.tiers, Requests.of(())) | {
+        n: Requests.of(own) for n, (_, own) in by_tier(load).items()
+    }
+    priced = any(forecast.on_priced_nodes or forecast.on_priced_machine for forecast, _ in tally.load)
     return Estimate(
         policy,
         forecasts,
-        tiers={
-            name: tier_use(tier, own, policy.accelerators_in(tier.room), progress)
-            for name, (tier, own) in sorted(loads.items())
-        },
-        machines=machine_uses(load),
-        unsteered=_unsteered(load),
-        unplaceable=troubles(inventory, unplaced),
-        warnings=troubles(inventory, warned),
-        pods=counts.total(),
-        costed=sum(count for forecast, count in load if forecast.costed),
-        lower_bound=lower_bound(load, policy, progress) if priced else None,
+        pricing,
+        running,
+        batches,
+        tally,
+        steered=dict(sorted(steered.items())),
+        unsteered=unsteered(load),
+        unplaceable=troubles(inventory, {t: each for t, each in forecasts.items() if each.unplaced}),
+        warnings=troubles(inventory, {t: each for t, each in forecasts.items() if each.message and not each.unplaced}),
+        pods=inventory.counts.total(),
+        lower_bound=lower_bound(tally.load, pricing.priced_policy, progress) if priced else None,
     )
 
 
-def troubles(inventory: Inventory, forecasts: dict[Template, Forecast]) -> list[Trouble]:
-    """Groups the forecasts by workload, reason and message, with the most pods first."""
-    pods: Counter[tuple[WorkloadName, Reason, str]] = Counter()
-    for group in inventory.groups if forecasts else ():
-        if forecast := forecasts.get(group.template):
-            pods[group.workload, forecast.reason, forecast.message] += group.pods
-    return [Trouble(workload, count, reason, message) for (workload, reason, message), count in pods.most_common()]
+def _forecasts(inventory: Inventory, policy: Policy, progress: Progress, explained: bool) -> dict[Template, Forecast]:
+    within, mistakes = cache(inventory.snapshot.within), TierMistakes(policy, inventory.nodes, inventory.snapshot.nodes)
+    forecasts, running = {}, {group.template for group in inventory.groups if group.locations}
+    for each in progress.track(inventory.counts, "Deciding", len(inventory.counts)):
+        namespace, snapshot = within(each.namespace)
+        forecasts[each] = forecast_of(
+            each, namespace, policy, snapshot, mistakes, explained=explained, runs=each in running
+        )
+    return forecasts
 
 
-def _unsteered(load: Load) -> dict[Reason, Requests]:
+def _batches(inventory: Inventory, running: Sequence[Line]) -> list[Batch]:
+    batches = [Batch(line.template, line.location, line.pods) for line in running if line.location]
+    left = inventory.counts.copy()
+    for batch in batches:
+        left[batch.template] -= batch.pods
+    return batches + [Batch(template, None, pods) for template, pods in left.items() if pods]
+
+
+def _entries(batches: Sequence[Batch], forecasts: Forecasts, inventory: Inventory, pricing: Pricing) -> Load:
+    @cache
+    def staying(template: Template, pool: Tier | None) -> Forecast:
+        return replace(forecasts[template], tier=pool, stays=True)
+
+    def entry(template: Template, location: Location | None) -> Forecast:
+        forecast, node = forecasts[template], inventory.nodes.get(location.node_name or "") if location else None
+        has_pool = forecast.tier and (forecast.tier.selects or forecast.tier.room)
+        if not (location and node) or has_pool or forecast.machine or forecast.unplaced or template.is_per_node:
+            return forecast
+        return forecast if forecast.tolerations_lost(location, node) else staying(template, pricing.pool_of(node.name))
+
+    return [(entry(template, location), pods) for template, location, pods in batches]
+
+
+def troubles(inventory: Inventory, forecasts: Forecasts) -> list[Trouble]:
+    groups = (group for group in inventory.groups if group.template in forecasts) if forecasts else ()
+    return added_up(Trouble(g.workload, g.pods, (own := forecasts[g.template]).reason, own.message) for g in groups)
+
+
+def unsteered(load: Iterable[tuple[Forecast, int]]) -> dict[Reason, Requests]:
     loads: dict[Reason, list[tuple[Forecast, int]]] = {}
     for forecast, count in load:
         if not (forecast.tier or forecast.machine or forecast.unplaced):
             loads.setdefault(forecast.reason, []).append((forecast, count))
     return {reason: Requests.of(own) for reason, own in sorted(loads.items())}
-
-
-def _sum_of_known(amounts: Iterable[_Number | None]) -> _Number | None:
-    known = [amount for amount in amounts if amount is not None]
-    return sum(known) if known else None

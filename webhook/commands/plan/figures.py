@@ -31,7 +31,7 @@ def monthly(hourly: float | None) -> str:
 
 
 def signed(text: str) -> str:
-    if not text.strip("-0.%"):
+    if not text.strip("-0.%?"):
         return text.removeprefix("-")
     return text if text.startswith("-") else f"+{text}"
 

@@ -6,21 +6,27 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from webhook.commands.plan.inventory import Template
+from webhook.commands.plan.tier_mistakes import Mistake, TierMistakes
+from webhook.engine.basics.globs import Globs
 from webhook.engine.basics.reasons import Outcome, Reason
+from webhook.engine.basics.tolerations import Toleration
 from webhook.engine.checks.demand import Demand
 from webhook.engine.decide import decide
+from webhook.engine.nodes.node import Node
 from webhook.engine.pod import Namespace
+from webhook.engine.record.record import NOTHING
 from webhook.engine.snapshot.snapshot import Snapshot
 from webhook.engine.steps.measure import demand_of
 from webhook.engine.tiers.machine_types import MachineType, VmSize
 from webhook.engine.tiers.policy import Policy
 from webhook.engine.tiers.tier import Tier
-from webhook.fleet.location import brief, spelled
+from webhook.fleet.location import Location, brief, spelled
 from webhook.fleet.verdict import Target
 
 # These names are in brackets, which no tier's name can have.
 UNPLACEABLE = "(unplaceable)"
 NOT_STEERED = "(not steered)"
+_SYSTEM_NAMESPACES = Globs(("kube-*", "*-system", "openshift*", "gke-*", "gmp-*", "amazon-*", "aws-*"))
 
 
 class Destination(NamedTuple):
@@ -53,6 +59,11 @@ class Forecast(Struct, frozen=True, gc=False):
     vm_size: VmSize | None = None
     target: Target | None = None
     """What running pods are judged against. It is None if no pod of this template runs."""
+    mistake: Mistake | None = None
+    is_system: bool = False
+    """Whether poolfit skips the pod, and it is a DaemonSet's, a static pod, or in one of the system's namespaces."""
+    stays: bool = False
+    """Whether the pod is not steered, and `tier` is the pool where it runs."""
 
     @property
     def unplaced(self) -> bool:
@@ -85,6 +96,14 @@ class Forecast(Struct, frozen=True, gc=False):
         """For a peer pod the VM is what counts: its worker node runs only a shim."""
         return self.on_priced_machine if self.machine else self.on_priced_nodes
 
+    def tolerations_lost(self, location: Location, node: Node | None) -> list[Toleration]:
+        """Returns the tolerations from poolfit that a running pod needs on its node, and its replacement lacks."""
+        if not (location.added.tolerations and location.node_name and self.target):
+            return []
+        kept = [*(self.demand.spec.tolerations or ()), *(self.target.record.added or NOTHING).tolerations]
+        lost = [each for each in location.added.tolerations if not each.is_covered_by(kept)]
+        return [each for each in lost if node is None or any(t.is_tolerated_by([each]) for t in node.untolerated(kept))]
+
 
 @lru_cache(maxsize=4096)
 def _destination(tier: Tier | None, machine_type: str | None, unplaced: bool) -> Destination:
@@ -92,14 +111,24 @@ def _destination(tier: Tier | None, machine_type: str | None, unplaced: bool) ->
 
 
 def forecast_of(
-    template: Template, namespace: Namespace, policy: Policy, snapshot: Snapshot, explained: bool, runs: bool
+    template: Template,
+    namespace: Namespace,
+    policy: Policy,
+    snapshot: Snapshot,
+    mistakes: TierMistakes,
+    *,
+    explained: bool,
+    runs: bool,
 ) -> Forecast:
     pod = template.pod
     decision = decide(pod, namespace, policy, snapshot, slot=template.slot, changes=runs)
     target = Target.of(decision) if runs else None
     demand = decision.demand or demand_of(pod, namespace, policy, snapshot)
     outcome, reason, why = decision.outcome, decision.reason, decision.message if explained or runs else ""
+    is_system = outcome is Outcome.SKIPPED and (template.is_per_node or namespace.name in _SYSTEM_NAMESPACES)
+    mistake = mistakes.of(decision)
     if decision.unplaceable:
-        return Forecast(demand, outcome, reason, decision.message, why, target=target)
+        return Forecast(demand, outcome, reason, decision.message, why, target=target, mistake=mistake)
     machine, vm_size = (choice.machine, choice.need) if (choice := decision.machine) else (None, None)
-    return Forecast(demand, outcome, reason, "; ".join(decision.warnings), why, decision.tier, machine, vm_size, target)
+    message = "; ".join(decision.warnings)
+    return Forecast(demand, outcome, reason, message, why, decision.tier, machine, vm_size, target, mistake, is_system)

@@ -1,7 +1,7 @@
 """The pods to plan for, by workload."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
@@ -11,6 +11,7 @@ from msgspec import Struct
 from webhook.engine.nodes.node import Node
 from webhook.engine.pod import Pod
 from webhook.engine.snapshot.snapshot import NO_CLUSTER, Snapshot
+from webhook.engine.steps.skip import MIRROR
 from webhook.fleet.location import Location
 from webhook.fleet.owners import WorkloadName
 
@@ -22,6 +23,12 @@ class Template(Struct, frozen=True, eq=False, gc=False):
     pod: Pod
     slot: int | None = None
     """Under a split, the slot of one of these pods. The slots of the others lead to the same part."""
+
+    @property
+    def is_per_node(self) -> bool:
+        """Whether it is a DaemonSet's or a static pod. Those come with a node, so they are never packed."""
+        owners = self.pod.meta.owner_references or ()
+        return MIRROR in self.pod.annotations or any(owner.kind == "DaemonSet" for owner in owners)
 
 
 class Group(NamedTuple):
@@ -44,6 +51,8 @@ class Inventory:
     nodes: Mapping[str, Node] = field(default_factory=dict)
     passed_over: Mapping[str, int] = field(default_factory=dict)
     """Counts, by kind, the objects that may make pods but have no template that could be read."""
+    with_host_ports: Collection[WorkloadName] = ()
+    pod_names: Mapping[WorkloadName, Sequence[str]] = field(default_factory=dict)
 
     @cached_property
     def counts(self) -> Counter[Template]:

@@ -13,7 +13,8 @@ _HARMLESS = re.compile(r"(?!.*www\.)(?:[^\W_]|(?<=[^\W_])_(?=[^\W_])|[(),.;'%+/=
 
 
 def as_markdown(report: Report, limit: int | None, every_workload: bool) -> str:
-    lines = [f"### poolfit plan: {conclusion(report).lower()}", "", "| | | |", "|---|--:|---|"]
+    verdict = conclusion(report)
+    lines = [f"### poolfit plan: {verdict[0].lower()}{verdict[1:]}", "", "| | | |", "|---|--:|---|"]
     lines += [f"| {line.label} | **{line.value}** | {line.detail} |" for line in headlines(report)]
     for table in tables(report, limit, every_workload):
         lines += _table(table)

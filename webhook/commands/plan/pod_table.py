@@ -62,6 +62,8 @@ class PodTable:
         resources = [c.name for c in _RESOURCES if c.name in self._table.positions] + accelerators
         self._quantities: dict[str, dict[str, Quantity]] = {name: dict.fromkeys(_ABSENT, 0) for name in resources}
         """For each resource, a cache from a cell's text to its quantity."""
+        self.pod_names: list[tuple[WorkloadName, str]] = []
+        """The rows that name both a pod and its workload."""
         self._blank: list[int] = []
         self._remarks: list[int] = []
         self._named_total: int | None = None
@@ -85,7 +87,10 @@ class PodTable:
                 kind, name = "Pod", table.text(row, "name") or f"{self._name}:{row.line}"
             if name == "total":
                 self._named_total = row.line
-            yield Group(WorkloadName(kind, template.namespace, name), template, self._replicas(row))
+            workload = WorkloadName(kind, template.namespace, name)
+            if kind != "Pod" and (pod_name := table.text(row, "name")):
+                self.pod_names.append((workload, pod_name))
+            yield Group(workload, template, self._replicas(row))
 
     def notes(self) -> Iterator[str]:
         """Yields what was assumed or skipped. Call it after the rows have been read."""

@@ -4,18 +4,23 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
+from webhook.commands.plan.bill import Bill, bill_of
 from webhook.commands.plan.comparison import Comparison, compare
-from webhook.commands.plan.estimate import Estimate, Trouble, estimate
+from webhook.commands.plan.estimate import Estimate, estimate
+from webhook.commands.plan.forecast import Forecast
+from webhook.commands.plan.gate import NO_LIMITS, Gate, Limits, gate_of
 from webhook.commands.plan.inventory import Inventory
 from webhook.commands.plan.progress import SILENT, Progress
-from webhook.commands.plan.running_pods import Line, running_lines
+from webhook.commands.plan.running_pods import Line, all_lines, as_rows
 from webhook.commands.plan.split_replicas import divided
 from webhook.commands.plan.teams import GroupBy, Team, teams_of
 from webhook.commands.plan.usage import HOURS_A_MONTH, KUBELET_MAX_PODS
+from webhook.commands.prices import PriceList
 from webhook.engine.basics.reasons import Reason
 from webhook.engine.basics.wording import counted, listed
 from webhook.engine.quantity import CPU, MEMORY, PODS
 from webhook.engine.tiers.policy import Policy
+from webhook.engine.tiers.tier import Tier
 
 _LEFT_OUT = (
     "The estimate packs requests tightly, with all pods running at once. It leaves out pod affinity, topology spread, "
@@ -29,24 +34,26 @@ class Report:
     inventory: Inventory
     estimate: Estimate
     comparison: Comparison | None
+    bill: Bill | None
+    """It is None if no node is known."""
+    gate: Gate
     group_by: GroupBy | None = None
 
     @cached_property
     def running(self) -> list[Line]:
-        return running_lines(self.inventory, self.estimate)
+        return as_rows(self.estimate.running, self.estimate.forecasts)
+
+    def lines(self) -> Iterator[Line]:
+        return all_lines(self.inventory, self.running, self.estimate.forecasts)
 
     @cached_property
     def teams(self) -> list[Team]:
         return teams_of(self.inventory, self.estimate, self.group_by) if self.group_by else []
 
-    @property
-    def failures(self) -> list[Trouble]:
-        """The unplaceable pods that make the command exit with 1."""
-        return self.comparison.newly_unplaceable if self.comparison else self.estimate.unplaceable
-
     def notes(self) -> list[str]:
         before = self.comparison.before if self.comparison else None
         notes = [*_on_modes(self.estimate, before), *_on_tiers(self.estimate), *_on_pods(self.estimate)]
+        notes += self.estimate.pricing.notes([use.tier for use in self.estimate.pools.values()])
         if self.running:
             notes.append("poolfit moves no pod: one changes pool only when it is next created.")
         if self.group_by:
@@ -55,7 +62,7 @@ class Report:
             )
         notes += self.inventory.notes
         if self.estimate.hourly_cost is not None:
-            notes.append(f"Costs are in the currency of the policy's prices, and a month has {HOURS_A_MONTH} hours.")
+            notes.append(f"Costs are in the currency of the prices, and a month has {HOURS_A_MONTH} hours.")
         return [*notes, _LEFT_OUT]
 
 
@@ -66,12 +73,15 @@ def make_report(
     progress: Progress = SILENT,
     group_by: GroupBy | None = None,
     explained: bool = False,
+    prices: PriceList | None = None,
+    limits: Limits = NO_LIMITS,
 ) -> Report:
     """`explained` keeps the reason for each pod, for a report that lists every workload."""
     inventory = divided(inventory, [policy, against] if against else [policy])
-    after = estimate(inventory, policy, progress, explained)
-    comparison = compare(inventory, estimate(inventory, against, progress), after, progress) if against else None
-    return Report(inventory, after, comparison, group_by)
+    after = estimate(inventory, policy, progress, explained, prices)
+    before = estimate(inventory, against, progress, prices=prices, batches=after.batches) if against else None
+    comparison, bill = compare(inventory, before, after) if before else None, bill_of(inventory, after)
+    return Report(inventory, after, comparison, bill, gate_of(inventory, after, comparison, bill, limits), group_by)
 
 
 def _on_modes(after: Estimate, before: Estimate | None) -> Iterator[str]:
@@ -86,10 +96,10 @@ def _where(policy: Policy) -> str:
 
 
 def _on_tiers(estimate: Estimate) -> Iterator[str]:
-    used = [use.tier for use in estimate.tiers.values() if use.requests.pods]
-    sized = [tier for tier in used if tier.room]
+    used = [use.tier for use in estimate.pools.values()]
+    sized = [tier for tier in used if tier.room and not tier.elastic]
     lacks = {
-        "Nodes and cost are unknown for tiers without allocatable": [t.name for t in used if not t.room],
+        "Nodes and cost are unknown for tiers without allocatable": [t.name for t in used if not (t.room or t.elastic)],
         "Cost is unknown for tiers without a price": [t.name for t in sized if t.price is None],
         "Cost is unknown for machine types without a price": [
             name for name, use in estimate.machines.items() if use.hourly_cost is None
@@ -103,17 +113,29 @@ def _on_tiers(estimate: Estimate) -> Iterator[str]:
         "Pods are counted on their own tier, as if it never filled up, and not where these overflow to": [
             f"{t.name} (to {', '.join(t.overflow)})" for t in used if t.overflow
         ],
-        "No pod goes to": [name for name, use in estimate.tiers.items() if not (use.requests.pods or use.tier.split)],
+        "No pod goes to": [
+            name for name, own in estimate.steered.items() if not (own.pods or estimate.pricing.pools[name].split)
+        ],
+        "Pods that request no accelerator are sent to nodes that have them, in": sorted(
+            {f.tier.name for f in estimate.forecasts.values() if f.tier and _wastes_accelerators(f, f.tier, estimate)}
+        ),
     }
     if computed := [tier.name for tier in used if tier.computed]:
         yield f"Rules compute these names, and each must exist as a node pool: {listed(computed, len(computed))}."
     yield from (f"{text}: {listed(names)}." for text, names in lacks.items() if names)
 
 
+def _wastes_accelerators(forecast: Forecast, tier: Tier, estimate: Estimate) -> bool:
+    return not forecast.demand.accelerators and bool(estimate.policy.accelerators_in(tier.room))
+
+
 def _on_pods(estimate: Estimate) -> Iterator[str]:
     if Reason.DAEMONSET in estimate.unsteered:
-        yield "DaemonSets take room only through each tier's reserved. A DaemonSet's manifest counts as one pod."
+        yield "DaemonSets take room from each known node, or through a tier's reserved. A manifest counts as one pod."
     if estimate.machines:
         yield "Each peer pod takes one VM. If it has a tier too, it counts there with the requests that it carries."
-    if (unknown := estimate.pods - estimate.costed) and estimate.hourly_cost is not None:
+    if any(use.staying for use in estimate.pools.values()):
+        yield "Running pods that are not steered are counted in the pool where they run."
+    unknown = estimate.tally.pods(lambda each: not (each.costed or each.is_system))
+    if unknown and estimate.hourly_cost is not None:
         yield f"The cost and its lower bound leave out {counted(unknown, 'pod')}: unplaceable, not steered or unpriced."

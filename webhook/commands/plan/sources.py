@@ -43,6 +43,8 @@ def read_inventory(
             objects += len(rows)
             collector.groups += rows
             collector.notes += table.notes()
+            for workload, name in table.pod_names:
+                collector.pod_names[workload].append(name)
         else:
             for found in progress.track(read_objects(source), activity):
                 objects += 1

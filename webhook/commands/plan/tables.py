@@ -4,26 +4,36 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import astuple, dataclass, replace
 from itertools import groupby, islice
-from typing import TypeVar
+from typing import Protocol, TypeVar
 
+from webhook.commands.plan.bill import Bill
 from webhook.commands.plan.comparison import Comparison
-from webhook.commands.plan.estimate import Estimate, Trouble
-from webhook.commands.plan.figures import MONEY_DECIMALS, cores, gibibytes, money, monthly, percent, whole
-from webhook.commands.plan.forecast import NOT_STEERED, UNPLACEABLE
+from webhook.commands.plan.estimate import Estimate, unsteered
+from webhook.commands.plan.figures import MONEY_DECIMALS, cores, gibibytes, money, monthly, percent, signed, whole
+from webhook.commands.plan.forecast import NOT_STEERED, UNPLACEABLE, Forecast
 from webhook.commands.plan.reasons import IN_WORDS
 from webhook.commands.plan.report import Report
-from webhook.commands.plan.running_pods import Line, all_lines
+from webhook.commands.plan.running_pods import Line
 from webhook.commands.plan.teams import adding_up
+from webhook.commands.plan.trouble import Trouble, pods_in
 from webhook.commands.plan.usage import GPUS, HOURS_A_MONTH, MachineUse, Requests, TierUse
 from webhook.engine.basics.reasons import Reason
-from webhook.engine.basics.wording import printable, shorten
+from webhook.engine.basics.wording import counted, listed, printable, shorten
 from webhook.engine.quantity import CPU, MEMORY
 from webhook.fleet.location import brief
+from webhook.fleet.owners import WorkloadName
 
-_Item = TypeVar("_Item")
+
+class _OfWorkload(Protocol):
+    @property
+    def workload(self) -> WorkloadName: ...
+
+
+_Item = TypeVar("_Item", bound=_OfWorkload)
 _NONE = "-"
 LONGEST_CELL = 600
-_MOST_FLOWS = 20
+_MOST_FLOWS = 10
+_MOST_FAILURES = 5
 _REQUESTS = ("Pods", "Cores", "GiB", "GPUs")
 _USAGE = ("CPU %", "Mem %", "GPU %", "Hourly", "Monthly")
 
@@ -36,57 +46,108 @@ class Table:
     """A character for each column: < for names, > for figures, and ~ for sentences, which may wrap."""
     rows: list[list[str]]
     more: int = 0
-    """The number of rows that were left out."""
+    """How many were left out, of what `unit` names."""
+    unit: str = "workload"
     alarming: bool = False
     flags: str = "-o json"
 
     @property
     def footer(self) -> str:
-        return f"and {self.more:,} more; {self.flags} has them all" if self.more else ""
+        return f"and {self.rest}; {self.flags} has them all" if self.more else ""
+
+    @property
+    def rest(self) -> str:
+        return counted(self.more, f"more {self.unit}")
 
 
 def tables(report: Report, limit: int | None, every_workload: bool = False) -> list[Table]:
-    """`limit` is the most rows in a table that lists workloads."""
+    """`limit` is the most workloads in a table."""
     estimate, comparison = report.estimate, report.comparison
-    found = [_tiers(estimate), _machines(estimate), _unsteered(estimate), _teams(report)]
+    found = [*_costs(report), _unsteered(estimate), _teams(report)]
     found.append(_workloads(report) if every_workload else _running(report, limit))
     if comparison:
-        new = set(comparison.newly_unplaceable)
         found.append(_before_and_after(comparison, estimate))
         if limit is not None and len(comparison.moves) > limit:
             found.append(_flows("Moves in all", comparison.flows(), limit))
         found.append(_moves(comparison, limit))
-        found.append(replace(_troubles("Stop fitting", comparison.newly_unplaceable, limit), alarming=True))
+    found += _failures(report, limit)
+    if comparison:
+        new = set(comparison.newly_unplaceable)
         found.append(_troubles("Unplaceable under both", [f for f in estimate.unplaceable if f not in new], limit))
-    else:
-        found.append(replace(_troubles("Unplaceable", estimate.unplaceable, limit), alarming=True))
     found.append(_left_alone(estimate, limit))
-    found.append(_troubles("Placed with a warning", [f for f in estimate.warnings if not f.reason.leaves_alone], limit))
-    return _tidied(found)
+    alone = set(estimate.left_alone)
+    found.append(_troubles("Placed with a warning", [f for f in estimate.warnings if f not in alone], limit))
+    found.append(_troubles("Warnings about the cluster", report.gate.warnings, limit))
+    return _tidied([*found, _system(estimate)])
 
 
-def leading_totals(report: Report) -> list[Table]:
-    """What the page shows before its own table of workloads."""
+def page_sections(report: Report) -> dict[str, list[Table]]:
+    """The page has its own table of workloads, so these are mostly totals."""
+    estimate, comparison = report.estimate, report.comparison
     moving: Counter[tuple[str, str]] = Counter()
     for line in filter(lambda line: line.moves, report.running):
-        moving[brief(line.pool or ""), report.estimate.forecasts[line.template].destination.with_selector] += line.pods
-    found = [_teams(report), _flows("Moves from the pools of today", moving.most_common(), _MOST_FLOWS)]
-    if report.comparison:
-        found.append(_flows("Moves between the policies", report.comparison.flows(), _MOST_FLOWS))
-    return _tidied([*found, _reasons(report)])
+        moving[brief(line.pool or ""), estimate.forecasts[line.template].destination.with_selector] += line.pods
+    sections = {
+        "failures": _failures(report, _MOST_FAILURES),
+        "moves": [_flows("Moves between the policies", comparison.flows(), _MOST_FLOWS)] if comparison else [],
+        "tiers": _costs(report),
+        "totals": [
+            *([_before_and_after(comparison, estimate)] if comparison else []),
+            _flows("Moves from the pools of today", moving.most_common(), _MOST_FLOWS),
+            _reasons(report),
+            _unsteered(estimate),
+        ],
+        "teams": [_teams(report)],
+        "system": [_system(estimate)],
+    }
+    return {name: _tidied(own) for name, own in sections.items()}
 
 
-def other_totals(report: Report) -> list[Table]:
-    estimate, comparison = report.estimate, report.comparison
-    changes = [_before_and_after(comparison, estimate)] if comparison else []
-    return _tidied([_tiers(estimate), _machines(estimate), *changes, _unsteered(estimate)])
+def _costs(report: Report) -> list[Table]:
+    return [_tiers(report.estimate), _machines(report.estimate), _extras(report.bill)]
+
+
+def _failures(report: Report, limit: int | None) -> list[Table]:
+    gate = report.gate
+    found = [
+        _mistakes(gate.misdirected),
+        _troubles("Stop fitting" if report.comparison else "Unplaceable", gate.unplaceable, limit),
+        _troubles("Cannot be made again", gate.stranded, limit),
+    ]
+    return [replace(table, alarming=True) for table in found]
+
+
+def _mistakes(misdirected: list[Trouble]) -> Table:
+    by_message: dict[str, list[Trouble]] = {}
+    for each in misdirected:
+        by_message.setdefault(each.message, []).append(each)
+    rows = [
+        [message, whole(pods_in(own)), listed([*dict.fromkeys(str(each.workload) for each in own)], 2)]
+        for message, own in by_message.items()
+    ]
+    return Table("Mistakes in the policy", ("Mistake", "Pods", "Workloads"), "~>~", rows)
+
+
+def _extras(bill: Bill | None) -> Table:
+    rows = [
+        [each.state.value, whole(each.pods), _unless_zero(each.uncosted), *map(signed, _money(each.hourly_cost))]
+        for each in (bill.extras if bill else ())
+        if each.hourly_cost is not None
+    ]
+    headers = ("Verdict", "Pods", "Uncosted", "Hourly", "Monthly")
+    return Table("What running pods cost over their own tier", headers, "<>>>>", rows)
+
+
+def _money(hourly: float | None) -> list[str]:
+    return [money(hourly), monthly(hourly)]
 
 
 def _reasons(report: Report) -> Table:
     pods: Counter[tuple[bool, Reason]] = Counter()
     for template, count in report.inventory.counts.items():
         forecast = report.estimate.forecasts[template]
-        pods[forecast.unplaced, forecast.reason] += count
+        if not forecast.is_system:
+            pods[forecast.unplaced, forecast.reason] += count
     worst_first = sorted(pods.items(), key=lambda item: (not item[0][0], not item[0][1].leaves_alone, -item[1]))
     rows = [
         [f"{'unplaceable: ' * unplaced}{IN_WORDS.get(reason, reason)}", reason.value, whole(count)]
@@ -118,7 +179,8 @@ def _running(report: Report, limit: int | None) -> Table:
         return line.workload, whole(line.pods), brief(line.pool or _NONE), target, "yes" if line.moves else "no"
 
     headers = ("Workload", "Pods", "Pool now", "Would get", "Moves")
-    table = _listing("In the cluster now", headers, "<><<<", report.running, limit, cells)
+    lines = [line for line in report.running if not report.estimate.forecasts[line.template].is_system]
+    table = _listing("In the cluster now", headers, "<><<<", lines, limit, cells)
     return replace(table, flags="-o json --workloads")
 
 
@@ -128,17 +190,23 @@ def _workloads(report: Report) -> Table:
         pool = f"{brief(line.pool)}{', moves' * line.moves}" if line.pool else _NONE
         return line.workload, whole(line.pods), pool, forecast.destination, forecast.explanation
 
-    lines = list(all_lines(report.inventory, report.running))
+    lines = list(report.lines())
     return _listing("Workloads", ("Workload", "Pods", "Pool now", "Would get", "Why"), "<><<~", lines, None, cells)
 
 
 def _tiers(estimate: Estimate) -> Table:
+    """The pools that are no tier come last."""
     rows = [
-        [name, *_requests(use.requests), whole(use.nodes), *_usage(use, use.requests.gpus)]
-        for name, use in estimate.tiers.items()
-        if use.requests.pods
+        [
+            brief(name),
+            *_requests(use.requests),
+            _unless_zero(use.staying),
+            whole(use.nodes),
+            *_usage(use, use.requests.gpus),
+        ]
+        for name, use in sorted(estimate.pools.items(), key=lambda item: item[0] not in estimate.steered)
     ]
-    return Table("Tiers", ("Tier", *_REQUESTS, "Nodes", *_USAGE), "<" + ">" * 10, rows)
+    return Table("Tiers", ("Tier", *_REQUESTS, "Not steered", "Nodes", *_USAGE), "<" + ">" * 11, rows)
 
 
 def _machines(estimate: Estimate) -> Table:
@@ -147,8 +215,20 @@ def _machines(estimate: Estimate) -> Table:
 
 
 def _unsteered(estimate: Estimate) -> Table:
-    rows = [[IN_WORDS.get(reason, reason), *_requests(requests)] for reason, requests in estimate.unsteered.items()]
-    return Table("Not steered, and in no node count or cost", ("Why", *_REQUESTS), "<>>>>", rows)
+    load = ((estimate.forecasts[each.template], each.pods) for each in estimate.batches)
+    found = unsteered(entry for entry in load if not entry[0].is_system)
+    rows = [[IN_WORDS.get(reason, reason), *_requests(requests)] for reason, requests in found.items()]
+    return Table("Not steered", ("Why", *_REQUESTS), "<>>>>", rows)
+
+
+def _system(estimate: Estimate) -> Table:
+    loads: dict[str, list[tuple[Forecast, int]]] = {}
+    for template, _, pods in estimate.batches:
+        if (forecast := estimate.forecasts[template]).is_system:
+            kind = "DaemonSet and static pods" if template.is_per_node else f"others in {template.namespace}"
+            loads.setdefault(kind, []).append((forecast, pods))
+    rows = [[kind, *_requests(Requests.of(load))] for kind, load in sorted(loads.items())]
+    return Table("System pods", ("Which", *_REQUESTS), "<>>>>", rows)
 
 
 def _requests(requests: Requests) -> list[str]:
@@ -162,8 +242,7 @@ def _unless_zero(count: int) -> str:
 def _usage(use: TierUse | MachineUse, gpus: int) -> list[str]:
     shares = use.utilisation
     gpu_share = percent(shares.get(GPUS)) if gpus or GPUS in shares else _NONE
-    costs = [money(use.hourly_cost), monthly(use.hourly_cost)]
-    return [percent(shares.get(CPU)), percent(shares.get(MEMORY)), gpu_share, *costs]
+    return [percent(shares.get(CPU)), percent(shares.get(MEMORY)), gpu_share, *_money(use.hourly_cost)]
 
 
 def _before_and_after(comparison: Comparison, after: Estimate) -> Table:
@@ -176,7 +255,7 @@ def _before_and_after(comparison: Comparison, after: Estimate) -> Table:
         if old.get(key) != new.get(key)
     ]
     for destination, was, now in (
-        (NOT_STEERED, before.not_steered, after.not_steered),
+        (NOT_STEERED, before.in_no_pool, after.in_no_pool),
         (UNPLACEABLE, before.unplaced, after.unplaced),
     ):
         if was != now:
@@ -186,7 +265,8 @@ def _before_and_after(comparison: Comparison, after: Estimate) -> Table:
 
 
 def _flows(title: str, flows: Sequence[tuple[tuple[str, str], int]], limit: int) -> Table:
-    return _listing(title, ("From", "To", "Pods"), "<<>", flows, limit, lambda flow: (*flow[0], whole(flow[1])))
+    rows = [[*ends, whole(pods)] for ends, pods in flows[:limit]]
+    return Table(title, ("From", "To", "Pods"), "<<>", rows, len(flows) - len(rows), "route")
 
 
 def _moves(comparison: Comparison, limit: int | None) -> Table:
@@ -198,16 +278,15 @@ def _left_alone(estimate: Estimate, limit: int | None) -> Table:
     """The limit is for each reason, so that a common one hides no other."""
     found = estimate.left_alone
     shown = [each for _, alike in groupby(found, lambda each: each.reason) for each in islice(alike, limit)]
-    rows = [[each.reason.value, str(each.workload), whole(each.pods), each.message] for each in shown]
-    return Table("Left alone", ("Reason", "Workload", "Pods", "Why"), "<<>~", rows, len(found) - len(rows))
+    rows = [[str(each.reason), str(each.workload), whole(each.pods), each.message] for each in shown]
+    return Table("Left alone", ("Reason", "Workload", "Pods", "Why"), "<<>~", rows, _left_out(found, shown))
 
 
 def _figures_by_name(estimate: Estimate) -> dict[tuple[bool, str], tuple[str, str, str]]:
     """The key's flag marks a machine type, so that those sort after the tiers and may share a name with one."""
     figures = {
         (False, name): (whole(use.requests.pods), whole(use.nodes), money(use.hourly_cost))
-        for name, use in estimate.tiers.items()
-        if use.requests.pods
+        for name, use in estimate.pools.items()
     }
     for name, use in estimate.machines.items():
         figures[True, name] = (whole(use.pods), whole(use.pods), money(use.hourly_cost))
@@ -227,8 +306,14 @@ def _listing(
     limit: int | None,
     cells: Callable[[_Item], Sequence[object]],
 ) -> Table:
-    rows = [[str(cell) for cell in cells(item)] for item in items[:limit]]
-    return Table(title, headers, aligns, rows, len(items) - len(rows))
+    """A workload can have several rows. All of them are shown or none, so that the footer counts workloads."""
+    first = set(islice(dict.fromkeys(item.workload for item in items), limit))
+    shown = [item for item in items if item.workload in first]
+    return Table(title, headers, aligns, [[*map(str, cells(item))] for item in shown], _left_out(items, shown))
+
+
+def _left_out(items: Iterable[_OfWorkload], shown: Iterable[_OfWorkload]) -> int:
+    return len({item.workload for item in items} - {item.workload for item in shown})
 
 
 def _tidied(found: Iterable[Table]) -> list[Table]:

@@ -9,10 +9,13 @@ from typing import NamedTuple
 from webhook.commands.plan.estimate import Estimate
 from webhook.commands.plan.forecast import Forecast
 from webhook.commands.plan.inventory import Inventory, Template
-from webhook.commands.plan.usage import Requests, pod_limit
+from webhook.commands.plan.pricing import share_of_node
+from webhook.commands.plan.usage import Requests
 from webhook.engine.basics.wording import quoted
 from webhook.engine.nodes.label_syntax import check_label_key
-from webhook.engine.tiers.tier import Tier
+
+SYSTEM = "(system)"
+"""DaemonSet and system pods belong to no team."""
 
 
 @dataclass(frozen=True)
@@ -45,31 +48,25 @@ class Team(NamedTuple):
 
 
 def teams_of(inventory: Inventory, estimate: Estimate, by: GroupBy) -> list[Team]:
-    """Returns the teams, dearest first. A tier's cost, idle room included, is shared by what pods take of a node."""
+    """Returns the teams, dearest first. A pool's cost, idle room included, is shared by what pods take of a node."""
     loads: defaultdict[str | None, list[tuple[Forecast, int]]] = defaultdict(list)
     shares: defaultdict[str, defaultdict[str | None, float]] = defaultdict(lambda: defaultdict(float))
     costs: defaultdict[str | None, float] = defaultdict(float)
     uncosted: Counter[str | None] = Counter()
-    for template, count in inventory.counts.items():
-        forecast, team = estimate.forecasts[template], by.team_of(template, inventory)
+    for batch, (forecast, count) in zip(estimate.batches, estimate.tally.entries, strict=True):
+        team = SYSTEM if forecast.is_system else by.team_of(batch.template, inventory)
         loads[team].append((forecast, count))
         uncosted[team] += 0 if forecast.costed else count
         if forecast.tier and forecast.on_priced_nodes:
-            shares[forecast.tier.name][team] += count * _share_of_node(forecast, forecast.tier)
+            shares[forecast.tier.name][team] += count * share_of_node(forecast.demand.size, forecast.tier)
         if forecast.machine and forecast.machine.price is not None:
             costs[team] += count * forecast.machine.price
-    for tier, own in shares.items():
-        rate = (estimate.tiers[tier].hourly_cost or 0) / sum(own.values())
+    for pool, own in shares.items():
+        rate = (estimate.tally.pools[pool].hourly_cost or 0) / sum(own.values())
         for team, share in own.items():
             costs[team] += share * rate
     teams = [Team(name, Requests.of(load), uncosted[name], costs.get(name)) for name, load in loads.items()]
-    return sorted(teams, key=lambda team: (-(team.hourly_cost or 0), team.name or ""))
-
-
-def _share_of_node(forecast: Forecast, tier: Tier) -> float:
-    """Returns the pod's largest share of any of a node's resources, one of which is its limit on pods."""
-    shares = [amount / tier.room[name] for name, amount in forecast.demand.size.items() if tier.room.get(name)]
-    return max([1 / (pod_limit(tier) or 1), *shares])
+    return sorted(teams, key=lambda team: (team.name == SYSTEM, -(team.hourly_cost or 0), team.name or ""))
 
 
 def adding_up(amounts: Sequence[float | None], total: float | None, decimals: int) -> list[float | None]:

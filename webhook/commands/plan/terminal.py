@@ -31,7 +31,7 @@ def as_text(report: Report, limit: int | None, every_workload: bool, console: Co
         # The summary comes last, since the end of the output is what stays on the screen.
         console.print(Text("\nSummary", "bold"))
         console.print(_summary(report), width=width)
-        console.print(Text(f"\n{conclusion(report)}.", "bold red" if report.failures else "bold green"))
+        console.print(Text(f"\n{conclusion(report)}.", "bold red" if report.gate.fails else "bold green"))
     return "\n".join(line.rstrip() for line in capture.get().splitlines())
 
 

@@ -3,10 +3,11 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from math import ceil
+from operator import le, truediv
 
 from webhook.commands.plan.forecast import Forecast
-from webhook.commands.plan.packing import Size, pack
-from webhook.commands.plan.progress import SILENT, Progress
+from webhook.commands.plan.packing import Size, node_count, pack
 from webhook.engine.quantity import CPU, MEMORY, MIB, PODS, divide_up
 from webhook.engine.tiers.machine_types import MachineType, VmSize
 from webhook.engine.tiers.tier import Tier
@@ -48,6 +49,8 @@ class TierUse:
     """The count is None if the tier does not say how large its nodes are."""
     utilisation: dict[str, float]
     """The requested share of CPU, MEMORY, GPUS and PODS, for each that the tier's nodes are known to have."""
+    staying: int = 0
+    """How many of the pods are not steered here, and only run here now."""
 
     @property
     def hourly_cost(self) -> float | None:
@@ -83,12 +86,12 @@ def pod_limit(tier: Tier) -> int:
     return tier.room.get(PODS, KUBELET_MAX_PODS)
 
 
-def tier_use(tier: Tier, load: Load, accelerators: Iterable[str] = (), progress: Progress = SILENT) -> TierUse:
+def tier_use(tier: Tier, load: Load, accelerators: Iterable[str] = ()) -> TierUse:
     """`accelerators` names the tier's resources that are added up as GPUS."""
-    requests = Requests.of(load)
+    requests, staying = Requests.of(load), sum(count for forecast, count in load if forecast.stays)
     if not tier.room:
-        return TierUse(tier, requests, None, {})
-    nodes = nodes_for(tier, load, progress)
+        return TierUse(tier, requests, None, {}, staying)
+    nodes = _nodes_for(tier, load)
     amounts = {
         CPU: (requests.cpu, tier.room.get(CPU, 0)),
         MEMORY: (requests.memory, tier.room.get(MEMORY, 0)),
@@ -96,10 +99,10 @@ def tier_use(tier: Tier, load: Load, accelerators: Iterable[str] = (), progress:
         PODS: (requests.pods, pod_limit(tier)),
     }
     utilisation = {name: used / (room * nodes) for name, (used, room) in amounts.items() if room * nodes}
-    return TierUse(tier, requests, nodes, utilisation)
+    return TierUse(tier, requests, nodes, utilisation, staying)
 
 
-def nodes_for(tier: Tier, load: Load, progress: Progress = SILENT) -> int:
+def _nodes_for(tier: Tier, load: Load) -> int:
     requested = {resource for forecast, _ in load for resource in forecast.demand.size}
     resources = [name for name, amount in tier.room.items() if amount and name != PODS and name in requested]
     if not resources:
@@ -107,8 +110,24 @@ def nodes_for(tier: Tier, load: Load, progress: Progress = SILENT) -> int:
     sizes: Counter[Size] = Counter()
     for forecast, count in load:
         sizes[tuple([forecast.demand.size.get(resource, 0) for resource in resources])] += count
-    nodes = pack(sizes, tuple(tier.room[resource] for resource in resources), pod_limit(tier))
-    return sum(node.copies for node in progress.track(nodes, f"Filling nodes of tier {tier.name}"))
+    room = tuple(tier.room[resource] for resource in resources)
+    if tier.elastic:
+        # Its autoscaler chooses each node for the pods that wait, so no gap comes from a node's size.
+        totals = [sum([size[at] * count for size, count in sizes.items()]) for at in range(len(room))]
+        return ceil(max(sizes.total() / pod_limit(tier), *map(truediv, totals, room)))
+    whole_nodes = _cut_to_fit(sizes, room)
+    return whole_nodes + (node_count(pack(sizes, room, pod_limit(tier))) if sizes else 0)
+
+
+def _cut_to_fit(sizes: Counter[Size], room: Size) -> int:
+    """A pod on one of a pool's large nodes can exceed its average node. It then counts as whole nodes and a rest."""
+    whole_nodes = 0
+    for size in [size for size in sizes if not all(map(le, size, room))]:
+        count, share = sizes.pop(size), max(map(truediv, size, room))
+        whole_nodes += count * int(share)
+        if rest := share % 1:
+            sizes[tuple([int(amount * rest / share) for amount in size])] += count
+    return whole_nodes
 
 
 def by_tier(load: Load) -> dict[str, tuple[Tier, Load]]:

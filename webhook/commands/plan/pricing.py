@@ -1,0 +1,155 @@
+"""What a node of each pool offers and costs, and what a pod's share of one costs.
+
+A pool is written as a tier whose `room` and `price` are those of its typical node. These tiers are only for counting:
+pods are decided under the policy as it is, since that is all the webhook has.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from copy import copy
+from statistics import fmean
+
+from msgspec.structs import replace
+
+from webhook.cluster.objects import Objects
+from webhook.cluster.resources import DAEMONSETS
+from webhook.commands.plan.inventory import Inventory
+from webhook.commands.plan.usage import pod_limit
+from webhook.commands.prices import PriceList, instance_type_of
+from webhook.engine.basics.wording import listed
+from webhook.engine.checks.demand import as_chosen
+from webhook.engine.nodes.node import Node, is_made_to_measure
+from webhook.engine.nodes.node_kind import HOSTNAME, INSTANCE_TYPE
+from webhook.engine.nodes.spot import is_spot
+from webhook.engine.quantity import CPU, PODS, Resources
+from webhook.engine.size import pod_size
+from webhook.engine.tiers.policy import Policy
+from webhook.engine.tiers.tier import Tier
+from webhook.fleet.daemon_overhead import DaemonOverhead
+from webhook.fleet.location import NO_POOL, spelled
+
+
+def share_of_node(size: Resources, pool: Tier) -> float:
+    """Returns the pod's largest share of any of a node's resources, one of which is its limit on pods."""
+    shares = [amount / pool.room[name] for name, amount in size.items() if pool.room.get(name)]
+    return max([1 / (pod_limit(pool) or 1), *shares])
+
+
+def pod_price(size: Resources, pool: Tier) -> float | None:
+    """Returns the hourly price of the pod's share of a node, without any of the node's idle room."""
+    return share_of_node(size, pool) * pool.price if pool.room and pool.price is not None else None
+
+
+class Pricing:
+    def __init__(self, inventory: Inventory, policy: Policy, used: Iterable[Tier], prices: PriceList | None) -> None:
+        """`used` are the tiers that pods get. Those that rules compute are not listed in the policy."""
+        self._policy, self._prices, self._nodes = policy, prices, inventory.nodes
+        self._overhead = _daemon_overhead(inventory)
+        self._mixed: set[str] = set()
+        tiers = {tier.name: tier for tier in used} | policy.tiers
+        self._pools_of = self._assign(list(tiers.values()))
+        self.members: defaultdict[str, list[Node]] = defaultdict(list)
+        """The nodes of each tier, and of each pool that is in no tier."""
+        for node in self._nodes.values():
+            for name in self._pools_of[node.name]:
+                self.members[name].append(node)
+        others = {name: Tier(name=name) for name in self.members.keys() - tiers.keys()}
+        self.pools = {name: self._priced(tier) for name, tier in sorted((tiers | others).items())}
+
+    def pool_of(self, node_name: str | None, own: Tier | None = None) -> Tier | None:
+        """Tiers can share nodes. A pod on a node of its `own` tier counts there, and else in the narrowest tier."""
+        if (names := self._pools_of.get(node_name or "")) is None:
+            return None
+        is_own = own and (own.name in names or (own.room and not own.selects))
+        return self.pools[own.name if own and is_own else names[0]]
+
+    def node_price(self, node: Node) -> float | None:
+        """The price list comes first. A tier's price holds for a node only if all of the tier's nodes are alike."""
+        if self._prices and (price := self._prices.of_node(node.labels)) is not None:
+            return price
+        pools = (self.pools[name] for name in self._pools_of[node.name] if name not in self._mixed)
+        return next((pool.price for pool in pools if pool.price is not None and not pool.elastic), None)
+
+    @property
+    def priced_policy(self) -> Policy:
+        policy = copy(self._policy)
+        policy.tiers = self.pools
+        return policy
+
+    def notes(self, used: Sequence[Tier]) -> Iterator[str]:
+        if self._prices:
+            yield from (*self._prices.notes, *self._prices.notes_on(self._nodes.values()))
+        averaged = [pool.name for pool in used if pool.name in self._mixed and not pool.elastic]
+        if averaged := [name for name in averaged if self.pools[name] is not self._policy.tiers.get(name)]:
+            yield f"These pools have nodes of several types, and count as their average node: {listed(averaged)}."
+        if names := [pool.name for pool in used if pool.elastic and pool.price is not None]:
+            yield (
+                "These pools make nodes to measure. They are taken to buy more of what they have now, and to fill it: "
+                f"{listed(names)}."
+            )
+        if names := [pool.name for pool in used if pool.elastic and pool.price is None]:
+            yield (
+                "These pools make nodes to measure, so no one size and price describes them. "
+                f"Their cost is unknown without their nodes and --prices: {listed(names)}."
+            )
+
+    def _assign(self, tiers: list[Tier]) -> dict[str, list[str]]:
+        """Returns each node's tiers, the narrowest first. A node in no tier gets a pool that is named by its labels."""
+        tiers = [tier for tier in tiers if tier.selects]
+        tiers.sort(key=lambda tier: (-len(tier.selects), sum(map(len, tier.selects.values())), tier.name))
+        of_tiers = {key for tier in tiers for key in tier.selects}
+        of_clouds = self._policy.pool_labels - {HOSTNAME}
+        by_labels: dict[str, list[str]] = {}
+        found = {}
+        for node in self._nodes.values():
+            chosen = as_chosen({key: node.labels[key] for key in sorted(of_tiers & node.labels.keys())})
+            if (names := by_labels.get(key := repr(chosen))) is None:
+                names = by_labels[key] = [tier.name for tier in tiers if tier.holds_all(chosen)]
+            keys = node.labels.keys() & of_clouds or chosen.keys() or node.labels.keys() & {INSTANCE_TYPE}
+            found[node.name] = names or [spelled({key: (node.labels[key],) for key in keys}) or NO_POOL]
+        return found
+
+    def _priced(self, tier: Tier) -> Tier:
+        """Returns the tier itself if it says all that is known."""
+        nodes = [node for node in self.members.get(tier.name, ()) if node.allocatable]
+        quotes = [(node, self._prices.of_node(node.labels)) for node in nodes] if self._prices else []
+        priced = [node for node, price in quotes if price is not None]
+        price = fmean(each for _, each in quotes if each is not None) if priced else None
+        if len({(instance_type_of(n.labels), is_spot(n.labels), n.allocatable.get(CPU)) for n in nodes}) > 1:
+            self._mixed.add(tier.name)
+        elastic = tier.elastic or any(is_made_to_measure(node.labels) for node in nodes)
+        # A size and a price must be of the same node. For such pools a tier declares the largest or the smallest.
+        if elastic or (priced and tier.name in self._mixed):
+            return replace(tier, room=self._average_room(priced or nodes, tier), price=price, elastic=elastic)
+        room = tier.room or self._average_room(priced or nodes, tier)
+        price = next((each for each in (tier.price, price, self._price_by_labels(tier)) if each is not None), None)
+        return tier if (room, price) == (tier.room, tier.price) else replace(tier, room=room, price=price)
+
+    def _price_by_labels(self, tier: Tier) -> float | None:
+        """A tier without nodes has a price if it declares its one instance type."""
+        labels = {key: min(values) for key, values in tier.labels.items() if len(values) == 1}
+        return self._prices.of_node(labels) if self._prices and tier.name not in self.members else None
+
+    def _average_room(self, nodes: Sequence[Node], tier: Tier) -> Resources:
+        total: Counter[str] = Counter()
+        for node in nodes:
+            taken = {**self._overhead[node.name], **tier.reserved}
+            total.update({name: max(amount - taken.get(name, 0), 0) for name, amount in node.allocatable.items()})
+        return {name: mean for name, amount in sorted(total.items()) if (mean := round(amount / len(nodes)))}
+
+
+def _daemon_overhead(inventory: Inventory) -> defaultdict[str, Counter[str]]:
+    """Returns what the DaemonSet and static pods take of each node: those that run, and those of manifests."""
+    taken: defaultdict[str, Counter[str]] = defaultdict(Counter)
+    coming = Objects()
+    for workload, template, _, locations, _ in inventory.groups if inventory.nodes else ():
+        if template.is_per_node:
+            size = {**pod_size(template.pod.spec), PODS: 1}
+            for location in locations:
+                taken[location.node_name or ""].update(size)
+            if not locations and workload.kind == "DaemonSet":
+                coming.known.setdefault(DAEMONSETS, {})[f"{workload.namespace}/{workload.name}"] = template.pod
+    overhead = DaemonOverhead(coming)
+    for node in inventory.nodes.values():
+        taken[node.name].update(overhead.of(node))
+    return taken
