@@ -20,7 +20,7 @@ class ControlPlane:
         self.folder = folder
         self.port = free_port()
         self.url = f"https://127.0.0.1:{self.port}"
-        self._scheduler = scheduler
+        self._scheduler, self._scheduler_port = scheduler, free_port()
         self._scheduler_profile = scheduler_profile or {}
         self._controllers = controllers
         self._api_flags = api_flags
@@ -80,7 +80,15 @@ class ControlPlane:
                 "profiles": [{"schedulerName": "default-scheduler", **self._scheduler_profile}],
             }
             (self.folder / "scheduler.json").write_text(json.dumps(config))
-            self._run("kube-scheduler", f"--config={self.folder / 'scheduler.json'}", "--secure-port=0")
+            self._run(
+                "kube-scheduler",
+                f"--config={self.folder / 'scheduler.json'}",
+                "--bind-address=127.0.0.1",
+                f"--secure-port={self._scheduler_port}",
+                f"--tls-cert-file={self.folder / 'tls.crt'}",
+                f"--tls-private-key-file={self.folder / 'tls.key'}",
+                "--authorization-always-allow-paths=/metrics",
+            )
         if self._controllers:
             self._run(
                 "kube-controller-manager",
@@ -125,6 +133,15 @@ class ControlPlane:
             return all(self.client.get(path).status_code == 200 for path in ("/readyz", "/api/v1/namespaces/default"))
         except httpx.TransportError:
             return False
+
+    def scheduler_metrics(self):
+        """By name and labels as Prometheus prints them, without the buckets. Empty while the scheduler starts."""
+        try:
+            lines = self.client.get(f"https://127.0.0.1:{self._scheduler_port}/metrics").text.splitlines()
+        except httpx.TransportError:
+            return {}
+        samples = (line.rpartition(" ") for line in lines if line.startswith("scheduler_") and "_bucket" not in line)
+        return {name: float(value) for name, _, value in samples}
 
     def kubeconfig_for(self, token, port=None):
         path = self.folder / f"kubeconfig-{secrets.token_hex(4)}"
