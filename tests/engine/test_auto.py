@@ -4,6 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from tests.support.commands import run
 from tests.support.pods import GPU, admit, pod, policy
 
 
@@ -81,3 +82,30 @@ def test_the_choice_equals_brute_force_and_always_fits(tiers, priced, sizes):
                     cost = share * Fraction(tier["price"]) * priced
                     ranked.append((cost, tier["gpus"], tier["memory"], tier["cpu"], f"t{n}"))
         assert admit(pod(cpu, f"{memory}Gi", gpus), rules).tier == (min(ranked)[-1] if ranked else None)
+
+
+def made_to_measure(name, **fields):
+    selector = {"karpenter.sh/nodepool": name}
+    return {name: {"nodeSelector": selector, "allocatable": {"cpu": 8, "memory": "30Gi"}, **fields}}
+
+
+TWO_NODE_POOLS = made_to_measure("a") | made_to_measure("b")
+FIXED = made_to_measure("b", nodeSelector={"pool": "b"})
+
+
+@pytest.mark.parametrize(
+    ("tiers", "sections", "warns"),
+    [
+        (TWO_NODE_POOLS, {"defaultTier": "auto"}, True),
+        (TWO_NODE_POOLS, {"rules": [{"tier": "auto"}]}, True),
+        (TWO_NODE_POOLS | {"c": {"nodeSelector": {"pool": "c"}, "fallback": "auto"}}, {}, True),
+        (made_to_measure("a") | {"b": FIXED["b"] | {"elastic": True}}, {"defaultTier": "auto"}, True),
+        (TWO_NODE_POOLS, {"defaultTier": "a"}, False),
+        (made_to_measure("a") | FIXED, {"defaultTier": "auto"}, False),
+        (made_to_measure("a") | made_to_measure("b", auto=False), {"defaultTier": "auto"}, False),
+        (made_to_measure("a") | made_to_measure("b", allocatable={"cpu": 8, GPU: 1}), {"defaultTier": "auto"}, False),
+    ],
+)
+def test_validate_advises_against_auto_only_among_several_made_to_measure_tiers(tiers, sections, warns):
+    result = run("validate", "-", stdin={"tiers": tiers, **sections})
+    assert (result.exit_code, "made to measure (a, b)" in result.stderr) == (0, warns)

@@ -1,11 +1,13 @@
 """Warns of what is valid in a policy but probably a mistake."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Collection, Iterator
 
 from webhook.engine.basics.wording import listed
 from webhook.engine.nodes.node_kind import ARCH, OS
 from webhook.engine.nodes.selectors import spelling_in
 from webhook.engine.tiers.policy import Policy
+from webhook.engine.tiers.tier import AUTO
 
 
 def warnings_on(policy: Policy) -> list[str]:
@@ -13,7 +15,7 @@ def warnings_on(policy: Policy) -> list[str]:
         f"rule {rule.name} is never reached: rule {earlier.name} comes before it, and takes all of its pods"
         for rule, earlier in policy.rules.unreachable()
     ]
-    return [*unreachable, *_on_auto(policy), *_on_waits(policy)]
+    return [*unreachable, *_on_auto(policy), *_on_made_to_measure(policy), *_on_waits(policy)]
 
 
 def _on_waits(policy: Policy) -> Iterator[str]:
@@ -34,3 +36,24 @@ def _on_auto(policy: Policy) -> Iterator[str]:
         if len(tiers) > 1:
             mix = "; ".join(f"{value}: {listed(sorted(names), 4)}" for value, names in sorted(tiers.items()))
             yield f"auto can mix {noun} ({mix}); write auto: false on the tiers that a pod should have to ask for"
+
+
+def _on_made_to_measure(policy: Policy) -> Iterator[str]:
+    named = [policy.default_tier, *(name for tier in policy.all_tiers for name in tier.fallback)]
+    if AUTO in named or re.fullmatch(policy.rules.names_pattern, AUTO):
+        # `auto` never chooses between a tier with accelerators and one without.
+        for accelerated in (False, True):
+            offers = [each for each in policy.auto.offers if bool(each.accelerators) == accelerated]
+            if advice := advice_against_auto([each.tier.name for each in offers if each.tier.elastic]):
+                yield advice
+
+
+def advice_against_auto(made_to_measure: Collection[str]) -> str | None:
+    """Takes the names of the made-to-measure tiers among which `auto` would choose. One alone needs no advice."""
+    if len(made_to_measure) < 2:
+        return None
+    return (
+        f"do not let auto choose among tiers whose nodes are made to measure ({listed(sorted(made_to_measure), 4)}): "
+        "their autoscaler fits nodes to the pods that wait, and dividing those by shape usually costs more; "
+        "name one of them as the default, or write auto: false on the others"
+    )
