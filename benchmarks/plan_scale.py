@@ -2,16 +2,14 @@
 
 import json
 import os
-import random
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
 from itertools import cycle, islice
 from pathlib import Path
 
-from benchmarks.plan_trace import TracePod, auto_policy, ratio_policy, trace_pods, write_pods
+from benchmarks.plan_trace import all_different, auto_policy, ratio_policy, trace_pods, write_pods
 from tests.support.browser import NO_BROWSER, open_plan, start_browser
 
 COUNTS = (15_000, 150_000)
@@ -21,17 +19,6 @@ GPU_POOL = {
     "allocatable": {"cpu": "127610m", "memory": "964689Mi", "nvidia.com/gpu": 8},
     "price": 30,
 }
-
-
-def _all_different(pods: list[TracePod]) -> Iterator[TracePod]:
-    """Each request scaled by its own random factor, so that no decision and no node's filling can be reused."""
-    rng = random.Random(0)
-    seen: set[TracePod] = set()
-    for cpu, memory, gpus in cycle(pods):
-        pod = TracePod(round(cpu * rng.uniform(0.1, 1)), round(memory * rng.uniform(0.1, 1)), gpus)
-        if pod not in seen:
-            seen.add(pod)
-            yield pod
 
 
 def _measure(folder: Path, *arguments: str) -> str:
@@ -60,7 +47,7 @@ def main() -> None:
             tiers = {**policy["tiers"], "gpu": GPU_POOL}
             (folder / file).write_text(json.dumps({**policy, "tiers": tiers}))
         print("| Sizes | Pods | Plain | With `--against` and `--html` | The page |\n|---|--:|--:|--:|--:|")
-        for title, source in (("The trace, repeated", cycle), ("All different", _all_different)):
+        for title, source in (("The trace, repeated", cycle), ("All different", all_different)):
             for count in COUNTS:
                 write_pods(folder / "pods.csv", islice(source(pods), count))
                 plain = _measure(folder)

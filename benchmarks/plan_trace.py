@@ -1,8 +1,10 @@
 """What plan's benchmarks share: the pods of the Alibaba cluster-trace-gpu-v2023, and the pools to put them on."""
 
 import csv
+import random
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from itertools import cycle
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -19,12 +21,22 @@ class TracePod(NamedTuple):
     num_gpu: int
 
 
-def trace_pods() -> list[TracePod]:
-    path = REFERENCE_DATA / "trace-pods.csv"
+def trace_pods(path: Path = REFERENCE_DATA / "trace-pods.csv") -> list[TracePod]:
     if not path.exists():
-        sys.exit("trace-pods.csv is absent: set REFERENCE_DATA to the folder that has it (see docs/plan.md)")
+        sys.exit(f"{path} is absent: set REFERENCE_DATA to the folder that has it (see docs/plan.md)")
     with path.open(newline="") as file:
         return [TracePod(*(int(row[field]) for field in TracePod._fields)) for row in csv.DictReader(file)]
+
+
+def all_different(pods: list[TracePod]) -> Iterator[TracePod]:
+    """Each request scaled by its own random factor, so that no decision and no node's filling can be reused."""
+    rng = random.Random(0)
+    seen: set[TracePod] = set()
+    for cpu, memory, gpus in cycle(pods):
+        pod = TracePod(round(cpu * rng.uniform(0.1, 1)), round(memory * rng.uniform(0.1, 1)), gpus)
+        if pod not in seen:
+            seen.add(pod)
+            yield pod
 
 
 def write_pods(path: Path, pods: Iterable[TracePod]) -> Path:

@@ -11,7 +11,7 @@ import yaml
 
 from tests.support.control_plane import ControlPlane
 from tests.support.plans import LARGE, SMALL, deployment, only, tier
-from tests.support.pods import GPU, TIER, admit, pod, policy
+from tests.support.pods import GPU, TIER, admit, pod, policy, workload
 from tests.support.processes import eventually, poolfit
 from tests.support.tools import ROOT, reference_data
 from webhook.commands.plan.packing import largest_first
@@ -144,3 +144,17 @@ def test_the_scheduler_binds_every_pod_on_the_predicted_nodes_give_or_take_a_mar
     print(counts)  # For `pytest -rP`: the nodes predicted and used, by tier.
     assert sum("nodeName" in own["spec"] for own in pods) == SAMPLE
     assert {abs(taken - nodes) <= margin(nodes) for nodes, taken in counts.values()} == {True}
+
+
+def test_suggest_reads_a_live_clusters_pods_and_daemonsets(tmp_path):
+    (prices := tmp_path / "prices.csv").write_text("name,vcpus,memory,price\nm.8,8,32Gi,0.4\n")
+    with ControlPlane(tmp_path) as cluster:
+        namespace = cluster.add_namespace()
+        cluster.add_node("old")
+        for manifest in (workload("DaemonSet", pod("1", "1Gi"), "logs"), deployment("web", 7)):
+            cluster.kubectl("create", "-n", namespace, "-f", "-", stdin=json.dumps(manifest))
+        eventually(lambda: len(cluster.pods(namespace)) == 8, "the pods")
+        result = poolfit("suggest", "--kubeconfig", cluster.kubeconfig, "--prices", prices, "--cloud=eks")
+        report = plan(cluster, yaml.safe_load(result.stdout), "--kubeconfig", cluster.kubeconfig)
+    assert "2 nodes of m.8, for 7 pods" in result.stdout
+    assert (report["tiers"]["m-8"]["pods"], report["tiers"]["m-8"]["nodes"]) == (7, 2)

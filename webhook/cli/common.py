@@ -7,6 +7,7 @@ from typing import Annotated, Any, NoReturn
 
 import typer
 
+from webhook.documents.text import STDIN
 from webhook.engine.basics.wording import quoted
 
 FINDINGS = 1
@@ -56,6 +57,13 @@ def note(message: str) -> None:
 def fail(message: str, code: int = USAGE) -> NoReturn:
     note(message)
     raise typer.Exit(code)
+
+
+def check_pod_sources(files: list[str], live: bool, *other_files: Path | str | None) -> None:
+    if not files and not live:
+        fail("give files with pods (- for standard input), or a cluster, as in --kubeconfig ~/.kube/config")
+    if [*files, *map(str, other_files)].count(STDIN) > 1:
+        fail("standard input can be read only once, and - is given more than once")
 
 
 def check_free(paths: Iterable[Path], *, force: bool) -> None:

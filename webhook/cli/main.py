@@ -22,6 +22,7 @@ COMMANDS = (
     "why",
     "test",
     "plan",
+    "suggest",
     "validate",
     "schema",
     "init",

@@ -17,6 +17,7 @@ from webhook.cli.common import (
     ForceOption,
     PolicyOption,
     check_free,
+    check_pod_sources,
     fail,
     note,
     write_files,
@@ -32,7 +33,7 @@ from webhook.commands.plan.sources import read_inventory
 from webhook.commands.plan.teams import GroupBy
 from webhook.commands.plan.terminal import as_text
 from webhook.commands.prices import read_prices
-from webhook.documents.text import STDIN, name_of, read_source
+from webhook.documents.text import name_of, read_source
 from webhook.engine.basics.wording import listed, quoted
 
 Format = Literal["text", "markdown", "json"]
@@ -84,10 +85,7 @@ def plan(
       poolfit plan cluster.json --policy policy.yaml --prices prices.csv --max-cost-increase 10%
     """
     files, live = files or [], bool(kubeconfig or context)
-    if not files and not live:
-        fail("give files with pods (- for standard input), or a cluster, as in --kubeconfig ~/.kube/config")
-    if [*files, str(policy), str(against), prices].count(STDIN) > 1:
-        fail("standard input can be read only once, and - is given more than once")
+    check_pod_sources(files, live, policy, against, prices)
     try:
         by = GroupBy.parse(group_by) if group_by is not None else None
     except ValueError as error:

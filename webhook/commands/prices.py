@@ -12,7 +12,7 @@ from webhook.engine.nodes.node_kind import INSTANCE_TYPE
 from webhook.engine.nodes.spot import is_spot
 
 CAPACITY = Column("capacity type", ("capacity", "lifecycle", "purchase option"))
-_SPOT_PRICE = Column(
+SPOT_PRICE = Column(
     "spot price",
     ("spot", "spot cost", "linux spot cost", "linux spot minimum cost", "linux spot average cost"),
     numeric=True,
@@ -62,12 +62,12 @@ def instance_type_of(labels: Mapping[str, str]) -> str:
 
 def read_prices(source: Source) -> PriceList:
     """Spot prices are either a column of their own, or rows whose capacity type is spot."""
-    table = CsvTable(source, (NAME, replace(PRICE, required=True), _SPOT_PRICE, CAPACITY))
+    table = CsvTable(source, (NAME, replace(PRICE, required=True), SPOT_PRICE, CAPACITY))
     found: dict[tuple[str, bool], tuple[float, int]] = {}
     for row in table:
         if not (name := table.text(row, NAME.name)):
             raise table.error(row, "the value is missing", NAME.name)
-        for column, spot in ((PRICE.name, is_spot_row(table, row)), (_SPOT_PRICE.name, True)):
+        for column, spot in ((PRICE.name, is_spot_row(table, row)), (SPOT_PRICE.name, True)):
             if (price := price_in(table, row, column)) is not None:
                 earlier, line = found.setdefault((name.lower(), spot), (price, row.line))
                 if earlier != price:

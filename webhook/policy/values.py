@@ -8,7 +8,17 @@ from pydantic import AfterValidator, BeforeValidator, Field, PlainSerializer, Wi
 
 from webhook.engine.basics.wording import quoted, suggestion
 from webhook.engine.nodes.label_syntax import check_label_key, check_label_value, is_label_name
-from webhook.engine.quantity import CPU, MEMORY, MIB, PODS, counts_bytes, parse_milli, to_resources
+from webhook.engine.quantity import (
+    CPU,
+    MEMORY,
+    MIB,
+    PODS,
+    Resources,
+    counts_bytes,
+    format_amount,
+    parse_milli,
+    to_resources,
+)
 from webhook.engine.tiers.conditions import MEASURES, RATIO_SCALE
 from webhook.engine.tiers.rules import normalise
 from webhook.engine.tiers.tier import AUTO, NAME_PLACEHOLDER
@@ -169,3 +179,9 @@ Selected = Annotated[
     Many[TemplatedValue], Field(min_length=1), PlainSerializer(lambda values: values if values[1:] else values[0])
 ]
 """A single value is dumped as a scalar, so that a policy from before lists were allowed keeps its hash."""
+
+
+def amounts_as_written(resources: Resources) -> dict[str, str | int]:
+    """For a policy that a command writes. A count stays a number, so that it needs no quotes."""
+    texts = {resource: format_amount(resource, amount) for resource, amount in resources.items()}
+    return {resource: int(text) if text.isdigit() else text for resource, text in texts.items()}

@@ -38,7 +38,7 @@ def read_catalog(source: Source, memory_unit: str | None, notes: list[str]) -> l
         entries = read_sheet(source, memory_unit, notes)
     else:
         raise InputError(f"{source.name}:1: {'unknown format' if source.text.strip() else 'it is empty'}; {_KNOWN}")
-    unique = _once_each(map(checked, entries))
+    unique = once_each(map(checked, entries))
     if not unique:
         raise InputError(f"{source.name}: there is no machine type in it")
     return unique
@@ -72,7 +72,7 @@ def _records(source: Source, notes: list[str]) -> Iterator[Found]:
         notes.append(f"{source.name} ends with a token for the next page, so it holds only part of the list")
 
 
-def _once_each(entries: Iterable[Entry]) -> list[Entry]:
+def once_each(entries: Iterable[Entry]) -> list[Entry]:
     """Vendors repeat a type for each zone or location. A type is usable if it is usable in any of them."""
     by_name: dict[str, Entry] = {}
     for entry in entries:

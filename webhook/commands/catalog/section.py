@@ -29,7 +29,7 @@ class Wanted:
 
 
 def machines_section(origin: str, entries: list[Entry], wanted: Wanted) -> Generated:
-    matching = _filter(origin, entries, wanted)
+    matching = wanted_entries(origin, entries, wanted)
     if wanted.allowed and wanted.allowed.needs_sev_snp:
         matching = [entry if has_sev_snp(entry) else replace(entry, unusable=_NO_SEV_SNP) for entry in matching]
     kept = [entry for entry in matching if not entry.unusable]
@@ -57,7 +57,7 @@ def machines_section(origin: str, entries: list[Entry], wanted: Wanted) -> Gener
     return Generated(text, notes, _missing(origin, entries, wanted))
 
 
-def _filter(origin: str, entries: list[Entry], wanted: Wanted) -> list[Entry]:
+def wanted_entries(origin: str, entries: list[Entry], wanted: Wanted) -> list[Entry]:
     """Applies one filter at a time, so that the error can name the one that left nothing."""
     match, exclude = (Globs(pattern.lower() for pattern in patterns) for patterns in (wanted.match, wanted.exclude))
     archs = set(map(kubernetes_arch, wanted.archs))

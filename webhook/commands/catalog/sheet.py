@@ -1,7 +1,7 @@
 """A CSV of name, vCPUs, memory, GPUs and price."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from decimal import Decimal
 
 from webhook.commands.catalog.entry import AMD64, ARM64, Entry, kubernetes_arch
@@ -56,8 +56,11 @@ COLUMNS = (
 )
 
 
-def read_sheet(source: Source, memory_unit: str | None, notes: list[str]) -> Iterator[Entry]:
-    table = CsvTable(source, COLUMNS)
+def read_sheet(
+    source: Source, memory_unit: str | None, notes: list[str], others: Sequence[Column] = ()
+) -> Iterator[Entry]:
+    """`others` are the columns that the caller reads itself."""
+    table = CsvTable(source, (*COLUMNS, *others))
     units, assumed = set(), False
     for row in table:
         memory, unit = _memory(table, row, memory_unit)

@@ -12,8 +12,8 @@ from webhook.documents.yaml_writer import comment, inline
 from webhook.engine.basics.wording import counted, listed
 from webhook.engine.nodes.node import Node, is_auto_provisioned, is_made_to_measure
 from webhook.engine.nodes.taints import Taint
-from webhook.engine.quantity import Resources, format_amount
 from webhook.policy.load import MAX_BYTES
+from webhook.policy.values import amounts_as_written
 
 _INSTANCE_TYPE = "node.kubernetes.io/instance-type"
 _SYSTEM_NAMESPACE = "kube-system"
@@ -80,7 +80,7 @@ def _tier(pool: Pool, reasons: Sequence[str]) -> Iterator[str]:
     if pool.taints:
         yield "  tolerations:"
         yield from (f"    - {inline(_toleration(taint))}" for taint in pool.taints)
-    amounts = {"allocatable": _amounts(pool.allocatable), "reserved": _amounts(pool.reserved)}
+    amounts = {"allocatable": amounts_as_written(pool.allocatable), "reserved": amounts_as_written(pool.reserved)}
     yield from (f"  {key}: {inline(value)}" for key, value in amounts.items() if value)
     if pool.is_made_to_measure and not is_made_to_measure(pool.selector):
         yield "  elastic: true"
@@ -96,8 +96,3 @@ def _tier(pool: Pool, reasons: Sequence[str]) -> Iterator[str]:
 def _toleration(taint: Taint) -> dict[str, str]:
     match = {"value": taint.value} if taint.value else {"operator": "Exists"}
     return {"key": taint.key, **match, "effect": taint.effect}
-
-
-def _amounts(resources: Resources) -> dict[str, str | int]:
-    texts = {resource: format_amount(resource, amount) for resource, amount in resources.items()}
-    return {resource: int(text) if text.isdigit() else text for resource, text in texts.items()}

@@ -24,6 +24,7 @@ from webhook.fleet.owners import WorkloadName, edited_owner
 from webhook.fleet.submitted import has_finished, is_read_back
 
 _TO_INCLUDE = "Add --kubeconfig, or the output of: kubectl get ns,nodes,pv,pvc,sc,runtimeclass,limits -A -o json"
+NO_NODES = f"No nodes are known, so whatever a tier does not declare is taken to fit. {_TO_INCLUDE}"
 _MOST_SLIPS = 10
 _MOST_OWNERS = 3
 
@@ -191,7 +192,7 @@ class Collector:
         if unknown := sorted(self._used_namespaces - self.cluster[NAMESPACES].keys()):
             notes.append(f"Namespaces taken to have no labels, since the input lacks them: {listed(unknown, 4)}.")
         if NODES not in self.cluster.known:
-            notes.append(f"No nodes are known, so whatever a tier does not declare is taken to fit. {_TO_INCLUDE}")
+            notes.append(NO_NODES)
         return notes + self.cluster.notes()
 
 

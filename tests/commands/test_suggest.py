@@ -1,0 +1,235 @@
+import json
+import re
+from itertools import product
+
+import pytest
+import yaml
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from tests.support.clusters import ARCH, OS, ZONE, node
+from tests.support.commands import run
+from tests.support.manual import blocks, shell
+from tests.support.plans import deployment, running
+from tests.support.pods import pod, workload
+from webhook.commands.plan.packing import node_count, pack
+from webhook.commands.suggest.clouds import CLOUDS
+from webhook.commands.suggest.node_types import NodeType
+from webhook.commands.suggest.search import LARGE_CORES, RATIOS, Search
+from webhook.engine.quantity import MIB
+from webhook.engine.tiers.machine_types import MachineType
+
+HEADER = "name,vcpus,memory,price\n"
+PRICES = HEADER + "".join(
+    f"{family}.{vcpus},{vcpus},{vcpus * gib}Gi,{vcpus * price:.2f}\n"
+    for (family, gib, price), vcpus in product([("c", 2, 0.04), ("m", 4, 0.06), ("r", 8, 0.07)], [2, 8, 32, 128])
+)
+TWO_SHAPES = [deployment("web", 600, "1", "1Gi"), deployment("cache", 200, "1", "7Gi")]
+
+
+class Suggested:
+    def __init__(self, result, pods):
+        self.exit, self.said, self.text, self._pods = result.exit_code, result.stderr, result.stdout, pods
+        self.tiers = {name: tier for name, tier in yaml.safe_load(self.text or "tiers: {}")["tiers"].items() if tier}
+        self.types = [tier["nodeLabels"]["node.kubernetes.io/instance-type"] for tier in self.tiers.values()]
+        self.costs = {int(n): float(cost) for n, cost in re.findall(r"^ +(\d) +([\d.]+) ", self.said, re.MULTILINE)}
+
+    def plan(self):
+        result = run("plan", self._pods, "--policy=-", "-o", "json", stdin=self.text)
+        assert result.exit_code == 0, result.output
+        return json.loads(result.stdout)
+
+
+@pytest.fixture
+def suggest(tmp_path):
+    def invoke(objects, *flags, prices=PRICES, cloud="eks"):
+        (pods := tmp_path / "pods.json").write_text(json.dumps({"kind": "List", "items": objects}))
+        return Suggested(run("suggest", pods, "--prices=-", f"--cloud={cloud}", *flags, stdin=prices), pods)
+
+    return invoke
+
+
+def test_it_prints_what_the_manual_shows(tmp_path):
+    for name, text in zip(("pods.csv", "prices.csv"), blocks("docs/suggest.md", "csv"), strict=True):
+        (tmp_path / name).write_text(text)
+    command, shown = blocks("docs/suggest.md", "console")[0].removeprefix("$ ").split("\n", 1)
+    assert shell(f"{command} 2>&1", tmp_path) == shown
+
+
+@pytest.mark.parametrize("cloud", CLOUDS)
+def test_two_shapes_get_two_pools_and_plan_arrives_at_the_same_cost(suggest, cloud):
+    found = suggest(TWO_SHAPES, cloud=cloud)
+    assert (found.exit, found.types) == (0, ["r.32", "c.32"])
+    assert found.plan()["hourlyCost"] == pytest.approx(found.costs[2], abs=0.005)
+    assert run("validate", "-", stdin=found.text).stderr == ""
+
+
+def test_a_pool_that_gains_under_five_percent_is_shown_and_not_added(suggest):
+    found = suggest([deployment("web", 6000, "1", "3584Mi"), deployment("proxy", 300, "1", "256Mi")], "--max-vcpus=32")
+    assert 0.95 * found.costs[1] < found.costs[2] < found.costs[1]
+    assert (found.types, "one pool" in found.said) == (["m.32"], True)
+
+
+def test_flags_limit_the_pools_and_their_types(suggest):
+    assert suggest(TWO_SHAPES, "--pools=1").types == ["c.32"]
+    assert suggest(TWO_SHAPES, "--max-vcpus=8").types == ["r.8", "c.8"]
+    assert suggest(TWO_SHAPES, "--match=M.*", "--exclude=*.32").types == ["m.8"]
+
+
+def test_by_default_a_node_is_at_most_a_tenth_of_the_cluster(suggest):
+    pods = [deployment("web", 124, "1", "1Gi")]
+    assert (suggest(pods).types, suggest(pods, "--max-vcpus=32").types) == (["c.8"], ["c.32"])
+
+
+def test_one_large_pod_gets_a_large_node_and_does_not_take_the_others_there(suggest):
+    found = suggest([deployment("web", 3000, "1", "1Gi"), deployment("giant", 1, "100", "100Gi")])
+    assert (found.types, "not for the cost" in found.said) == (["c.128", "c.32"], True)
+    assert found.plan()["tiers"]["c-128"]["pods"] == 1
+
+
+def test_daemonsets_take_room_on_each_node_and_so_favour_larger_ones(suggest):
+    web, flat = deployment("web", 600, "100m", "100Mi"), "name,vcpus,memory,price\nc.2,2,8Gi,0.08\nc.8,8,32Gi,0.4\n"
+    daemons = [
+        workload("DaemonSet", pod("900m", "200Mi", nodeSelector={OS: "linux"}), "logs"),
+        workload("DaemonSet", pod("1", "1Gi", nodeSelector={OS: "windows"}), "windows"),
+        workload("DaemonSet", pod("1", "1Gi", nodeSelector={"gpu": "yes"}), "driver"),
+    ]
+    assert suggest([web], "--max-vcpus=8", prices=flat).types == ["c.2"]
+    found = suggest([web, *daemons], "--max-vcpus=8", prices=flat)
+    assert found.tiers["c-8"]["reserved"] == {"cpu": "900m", "memory": "200Mi", "pods": 1}
+
+
+def test_of_a_cluster_it_counts_what_runs_on_most_nodes_and_declares_the_zones(suggest):
+    objects = [node("old", {ZONE: f"zone-{number % 2}"}, number) for number in range(3)]
+    static = pod("100m", labels={"component": "proxy"}, annotations={"kubernetes.io/config.mirror": "a"})
+    for number in range(3):
+        objects.append(running(f"net-{number}", pod("30m", nodeSelector={"net": "on"}), ("DaemonSet", "net")))
+        objects.append(running(f"proxy-{number}", static, ("Node", f"old-{number}")))
+    objects.append(running("driver", pod("1", nodeSelector={"gpu": "yes"}), ("DaemonSet", "driver")))
+    found = suggest([*objects, deployment("web", 100)])
+    [tier] = found.tiers.values()
+    assert (tier["reserved"], tier["nodeLabels"][ZONE]) == ({"cpu": "130m", "pods": 2}, ["zone-0", "zone-1"])
+    assert found.plan()["hourlyCost"] == pytest.approx(found.costs[1], abs=0.005)
+
+
+@pytest.mark.parametrize(
+    ("other", "words", "code"),
+    [
+        (pod("1", "1Gi", 1), "needs a GPU", 0),
+        (pod("1", "1Gi", nodeSelector={ARCH: "arm64"}), "another system or architecture", 0),
+        (pod("1", "1Gi", os={"name": "windows"}), "another system or architecture", 0),
+        (pod("1", "1Gi", nodeSelector={"eks.amazonaws.com/nodegroup": "mine"}), "picks nodes", 0),
+        (pod("1", "1Gi", labels={"poolfit.dev/ignore": "true"}), "poolfit.dev/ignore", 0),
+        (pod("200", "1Gi"), "no machine type has room", 1),
+    ],
+)
+def test_pods_that_are_not_for_the_pools_are_named_and_neither_counted_nor_refused(suggest, other, words, code):
+    found = suggest([*TWO_SHAPES, workload("Deployment", other, "other", replicas=300)])
+    assert re.search(f"Left out 300 pods, as .*{words}.*: Deployment default/other", found.said)
+    assert (found.exit, found.costs) == (code, suggest(TWO_SHAPES).costs)
+    assert found.plan()["hourlyCost"] == pytest.approx(found.costs[2], abs=0.005)
+
+
+@pytest.mark.parametrize(
+    ("cloud", "plain", "arm", "burstable", "name"),
+    [
+        ("eks", "m7i-flex.large", "m7gd.large", "t3a.large", "m7i-flex-large"),
+        ("gke", "n2d-standard-2", "t2a-standard-2", "e2-medium", "n2d-standard-2"),
+        ("aks", "Standard_D2ads_v5", "Standard_D2pds_v5", "Standard_B2ms", "d2adsv5"),
+    ],
+)
+def test_cheaper_arm_and_burstable_types_must_be_asked_for(suggest, cloud, plain, arm, burstable, name):
+    prices = f"{HEADER}{plain},2,8Gi,0.1\n{arm},2,8Gi,0.08\n{burstable},2,8Gi,0.01\nunpriced,2,8Gi,\n"
+
+    def ask(*flags):
+        return suggest([deployment("web", 9, "500m")], *flags, prices=prices, cloud=cloud)
+
+    found = ask()
+    assert (found.types, found.tiers[name]["nodeSelector"]) == ([plain], {CLOUDS[cloud].pool_label: name})
+    assert all(each in found.said for each in (arm, burstable, "unpriced"))
+    assert (ask("--arch=arm64").types, ask(f"--match={burstable}").types) == ([arm], [burstable])
+
+
+def test_pools_get_names_that_aks_takes_and_that_differ(suggest):
+    prices = f"{HEADER}Standard_E32_very_long_a,32,64Gi,1.2\nStandard_E32_very_long_b,32,256Gi,2.2\n"
+    assert list(suggest(TWO_SHAPES, prices=prices, cloud="aks").tiers) == ["e32verylongb", "e32verylonga"]
+    prices = prices.replace("long", "very_long")
+    assert list(suggest(TWO_SHAPES, prices=prices, cloud="aks").tiers) == ["e32veryveryl", "e32veryvery2"]
+
+
+def test_the_list_can_give_pod_limits_and_spot_rows(suggest):
+    prices = "name,vcpus,memory,price,max pods,capacity type\na,8,32Gi,0.1,10,spot\na,8,32Gi,0.4,10,on-demand\n"
+    assert suggest([deployment("tiny", 100, "10m", "10Mi")], prices=prices).costs == {1: 4}
+
+
+@pytest.mark.parametrize(
+    ("objects", "flags", "prices", "words"),
+    [
+        ([node("a")], [], PRICES, "there is no pod"),
+        (TWO_SHAPES, ["--match=x*"], PRICES, "--match x* fits none"),
+        (TWO_SHAPES, ["--max-vcpus=1"], PRICES, "no machine type of at most 1 vCPU"),
+        (TWO_SHAPES, ["--arch=arm64"], PRICES, "no machine type is left"),
+        (TWO_SHAPES, [], "name,price\na,1\n", "no vcpus column"),
+        (TWO_SHAPES, [], "name,vcpus,memory,price,pods\na,2,8Gi,1,0\n", ":2: column 'pods'"),
+        (
+            [deployment("wide", 1, "30"), deployment("deep", 1, "1", "100Gi")],
+            ["--pools=1"],
+            f"{HEADER}c,32,64Gi,1\nr,16,128Gi,1\n",
+            "raise --pools",
+        ),
+    ],
+)
+def test_what_cannot_be_answered_is_refused_with_its_cause(suggest, objects, flags, prices, words):
+    found = suggest(objects, *flags, prices=prices)
+    assert (found.exit, found.text, words in found.said) == (2, "", True)
+
+
+@pytest.mark.parametrize(
+    ("cloud", "name", "vcpus", "gib", "pods", "millicores", "mib"),
+    [
+        ("gke", "e2-medium", 2, 4, None, 940, 2808),  # Real nodes offer about 2810Mi.
+        ("gke", "e2-standard-4", 4, 16, None, 3920, 12_966),  # About 13000Mi.
+        ("eks", "m6i.2xlarge", 8, 32, None, 7910, 29_317),
+        ("aks", "Standard_D64s_v5", 64, 256, None, 63_260, 246_508),
+        ("aks", "Standard_D2s_v5", 2, 8, 30, 1900, 7114),
+        ("aks", "Standard_D2s_v5", 2, 8, None, 1900, 5716),
+    ],
+)
+def test_a_node_holds_back_what_its_cloud_documents(cloud, name, vcpus, gib, pods, millicores, mib):
+    found = CLOUDS[cloud].allocatable(MachineType(name, vcpus, gib * 1024), pods)
+    assert (found["cpu"], found["memory"] // MIB) == (millicores, mib)
+
+
+TYPES = [
+    NodeType(f"{vcpus}-{gib}", vcpus, vcpus * 3 + gib * 0.4, {}, (vcpus * 1000 - 90, (gib * 1024 - 900) * MIB), 12)
+    for vcpus, gib in [(4, 8), (4, 32), (16, 32), (16, 64), (16, 128)]
+]
+SIZES = st.tuples(st.integers(1, 15_000), st.integers(0, 60_000).map(lambda mib: mib * MIB))
+
+
+def cheapest_of_two_pools(sizes):
+    """Packs every type for both sides of every threshold."""
+
+    def cost(own):
+        types = [each for each in TYPES if all(cpu <= each.room[0] and memory <= each.room[1] for cpu, memory in own)]
+        return min(each.price * node_count(pack(own, each.room, each.slots)) for each in types)
+
+    sides = [{(c, m) for c, m in sizes if m > ratio * c * MIB} for ratio in RATIOS]
+    sides += [{(c, m) for c, m in sizes if c >= cores * 1000 or m >= cores * 4096 * MIB} for cores in LARGE_CORES]
+    halves = [(side, sizes.keys() - side) for side in sides if 0 < len(side) < len(sizes)]
+    return min((sum(cost({size: sizes[size] for size in half}) for half in pair) for pair in halves), default=None)
+
+
+@settings(max_examples=30)
+@given(st.dictionaries(SIZES, st.integers(1, 30), min_size=1, max_size=6))
+def test_the_search_finds_what_trying_everything_finds(sizes):
+    pools = Search(sizes, TYPES, 16).best(2)
+    assert (pools and sum(pool.nodes * pool.node_type.price for pool in pools)) == pytest.approx(
+        cheapest_of_two_pools(sizes)
+    )
+
+
+def test_with_very_many_sizes_the_figures_are_still_those_of_the_real_pods(suggest):
+    sizes = {(100 + n * 37 % 3000, 1 + n * 101 % 9000) for n in range(400)}
+    found = suggest([deployment(f"app-{cpu}-{mib}", 3, f"{cpu}m", f"{mib}Mi") for cpu, mib in sizes])
+    assert found.plan()["hourlyCost"] == pytest.approx(found.costs[len(found.tiers)], abs=0.005)

@@ -1,0 +1,94 @@
+"""What each cloud's nodes hold back from pods, and how the cloud names its pools and machine types."""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from math import ceil, inf
+from typing import Literal
+
+from webhook.commands.catalog.entry import ARM64
+from webhook.commands.catalog.gcp import arch_of
+from webhook.engine.quantity import CPU, MEMORY, MIB, PODS
+from webhook.engine.tiers.machine_types import MachineType
+
+CloudName = Literal["eks", "gke", "aks"]
+_Brackets = Sequence[tuple[float, float]]
+"""Like a tax: each entry has an upper limit, and the rate on what lies between that and the limit before."""
+
+_EVICTION_MIB = 100
+_MILLICORES: _Brackets = ((1, 60), (2, 10), (4, 5), (inf, 2.5))
+_AKS_MILLICORES: _Brackets = ((1, 60), (2, 40), (4, 20), (inf, 10))
+_GKE_MIB: _Brackets = ((4096, 0.25), (8192, 0.2), (16_384, 0.1), (131_072, 0.06), (inf, 0.02))
+_GKE_SHARED_CORES = re.compile(r"e2-(micro|small|medium)")
+# Network interfaces limit an EKS node's pods. These are the usual limits from so many vCPUs on.
+_EKS_PODS = ((32, 234), (16, 110), (4, 58), (2, 29), (0, 8))
+
+
+@dataclass(frozen=True)
+class Cloud:
+    pool_label: str
+    pool_name_length: int
+    pool_name_separator: str
+    kernel_share: float
+    """The part of a type's nominal memory that the hypervisor and the kernel take, and Kubernetes never sees."""
+    most_pods: Callable[[MachineType], int]
+    held_millicores: Callable[[MachineType], float]
+    held_mib: Callable[[MachineType, int], float]
+    """Takes the type, and the most pods of its nodes."""
+    is_burstable: Callable[[str], object]
+    is_arm: Callable[[str], object]
+    """Both take a type's name in lower case."""
+
+    def allocatable(self, machine: MachineType, pods: int | None = None) -> dict[str, int]:
+        pods = pods or self.most_pods(machine)
+        mib = machine.memory_mib * (1 - self.kernel_share) - self.held_mib(machine, pods) - _EVICTION_MIB
+        return {CPU: machine.vcpus * 1000 - ceil(self.held_millicores(machine)), MEMORY: int(mib) * MIB, PODS: pods}
+
+
+def _by_brackets(amount: float, brackets: _Brackets) -> float:
+    total = lower = 0.0
+    for upper, rate in brackets:
+        total += max(0, min(amount, upper) - lower) * rate
+        lower = upper
+    return total
+
+
+def _gke_millicores(machine: MachineType) -> float:
+    return 1060 if _GKE_SHARED_CORES.fullmatch(machine.name) else _by_brackets(machine.vcpus, _MILLICORES)
+
+
+CLOUDS: dict[CloudName, Cloud] = {
+    "eks": Cloud(
+        pool_label="eks.amazonaws.com/nodegroup",
+        pool_name_length=63,
+        pool_name_separator="-",
+        kernel_share=0.075,  # What Karpenter assumes.
+        most_pods=lambda machine: next(pods for vcpus, pods in _EKS_PODS if machine.vcpus >= vcpus),
+        held_millicores=lambda machine: _by_brackets(machine.vcpus, _MILLICORES),
+        held_mib=lambda _, pods: 255 + 11 * pods,
+        is_burstable=re.compile(r"t\d").match,
+        is_arm=re.compile(r"a1\.|[a-z]+\d+g").match,
+    ),
+    "gke": Cloud(
+        pool_label="cloud.google.com/gke-nodepool",
+        pool_name_length=40,
+        pool_name_separator="-",
+        kernel_share=0.04,
+        most_pods=lambda _: 110,
+        held_millicores=_gke_millicores,
+        held_mib=lambda machine, _: _by_brackets(machine.memory_mib, _GKE_MIB),
+        is_burstable=lambda name: _GKE_SHARED_CORES.fullmatch(name) or name in ("f1-micro", "g1-small"),
+        is_arm=lambda name: arch_of(name) == ARM64,
+    ),
+    "aks": Cloud(
+        pool_label="kubernetes.azure.com/agentpool",
+        pool_name_length=12,
+        pool_name_separator="",
+        kernel_share=0.04,
+        most_pods=lambda _: 250,  # With overlay networking.
+        held_millicores=lambda machine: _by_brackets(machine.vcpus, _AKS_MILLICORES),
+        held_mib=lambda machine, pods: min(50 + 20 * pods, machine.memory_mib / 4),
+        is_burstable=re.compile(r"(standard_)?b\d").match,
+        is_arm=re.compile(r"(standard_)?[a-z]+\d+p").match,
+    ),
+}

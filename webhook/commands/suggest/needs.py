@@ -1,0 +1,114 @@
+"""What new pools must hold: the pods that a policy would send there, and those that run on every node."""
+
+import json
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from functools import cache
+
+from webhook.cluster.installation import Installation
+from webhook.commands.plan.inventory import Group, Inventory
+from webhook.commands.plan.packing import Size
+from webhook.commands.plan.progress import Progress
+from webhook.commands.suggest.node_types import NodeType, holding
+from webhook.engine.basics.wording import counted, listed
+from webhook.engine.checks.system import WINDOWS
+from webhook.engine.nodes.selectors import NODE_NAME, holds_if_absent, of_pod, unmet
+from webhook.engine.quantity import CPU, MEMORY, PODS
+from webhook.engine.size import pod_size
+from webhook.engine.steps.measure import demand_of
+from webhook.engine.steps.skip import MIRROR, exemption, own_destination
+from webhook.fleet.owners import WorkloadName
+from webhook.policy.load import parse_policy
+
+SKIPPED_NAMESPACES = ["kube-system", Installation.namespace]
+_TOO_LARGE = "no machine type has room for the pod"
+
+
+@dataclass(frozen=True)
+class Needs:
+    sizes: Counter[Size]
+    """The number of pods for each pair of millicores and bytes."""
+    notes: list[str]
+    """Name the pods that are not meant for the pools."""
+    findings: list[str]
+    """Name the pods that are too large for any pool."""
+
+
+def needs_of(inventory: Inventory, labels: Mapping[str, str], types: list[NodeType], progress: Progress) -> Needs:
+    """`labels` are those of every new node."""
+    policy = parse_policy(json.dumps({"skip": {"namespaces": SKIPPED_NAMESPACES}}).encode()).policy
+    within, known = cache(inventory.snapshot.within), _as_known(labels)
+    largest = [each for each in types if len({other.room for other in holding(types, *each.room)}) == 1]
+    sizes: Counter[Size] = Counter()
+    left_out: dict[str, Counter[WorkloadName]] = {}
+    for group in progress.track(inventory.groups, "Measuring pods", len(inventory.groups)):
+        if group.template.is_per_node:
+            continue
+        pod, (namespace, snapshot) = group.template.pod, within(group.template.namespace)
+        demand = demand_of(pod, namespace, policy, snapshot)
+        size = (demand.size.get(CPU, 0), demand.size.get(MEMORY, 0))
+        if skip := exemption(pod, namespace, policy, snapshot) or own_destination(pod, demand, policy):
+            reason = skip.message
+        elif demand.accelerators or pod.spec.resource_claims:
+            reason = "the pod needs a GPU or another device"
+        elif unmet(demand.labels, known, lambda _: True) or (pod.spec.os and pod.spec.os.name == WINDOWS):
+            reason = "the pod needs another system or architecture"
+        elif not holding(largest, *size):
+            reason = _TOO_LARGE
+        else:
+            sizes[size] += group.pods
+            continue
+        left_out.setdefault(reason, Counter())[group.workload] += group.pods
+    lines = {
+        reason: f"Left out {counted(pods.total(), 'pod')}, as {reason}: {listed([*map(str, pods)], 3)}."
+        for reason, pods in left_out.items()
+    }
+    findings = [lines.pop(_TOO_LARGE)] if _TOO_LARGE in lines else []
+    return Needs(sizes, list(lines.values()), findings)
+
+
+def reserved_on_each_node(inventory: Inventory, labels: Mapping[str, str]) -> Counter[str]:
+    """What DaemonSets and static pods would take of a new node.
+
+    A DaemonSet counts if it selects nothing that the node lacks. Since a cloud's own select labels that the cloud sets,
+    it also counts if it runs on most nodes today, and so does a static pod.
+    """
+    daemons: dict[object, list[Group]] = {}
+    for group in (each for each in inventory.groups if each.template.is_per_node):
+        # Each copy of a static pod is a workload of its own, and all have the same labels.
+        daemons.setdefault(_static_labels(group) if _is_static(group) else group.workload, []).append(group)
+    running = {key: sum(group.pods for group in groups if group.exists) for key, groups in daemons.items()}
+    nodes = len(inventory.nodes) or max(running.values(), default=0)
+    reserved: Counter[str] = Counter()
+    for key, groups in daemons.items():
+        if 2 * running[key] > nodes or _selects_any_node(groups[0], labels):
+            reserved += _largest(groups) + Counter({PODS: 1})
+    return reserved
+
+
+def _is_static(group: Group) -> bool:
+    return MIRROR in group.template.pod.annotations
+
+
+def _static_labels(group: Group) -> object:
+    return frozenset(group.template.pod.labels.items())
+
+
+def _selects_any_node(group: Group, labels: Mapping[str, str]) -> bool:
+    # A DaemonSet ties each of its running pods to one node by name, which says nothing of the other nodes.
+    wanted = of_pod(group.template.pod.spec)
+    fault = unmet(wanted, _as_known(labels), lambda each: each.key == NODE_NAME or holds_if_absent(each))
+    return not (fault or _is_static(group))
+
+
+def _largest(groups: Iterable[Group]) -> Counter[str]:
+    largest: Counter[str] = Counter()
+    for group in groups:
+        size = pod_size(group.template.pod.spec)
+        largest |= Counter({name: size.get(name, 0) for name in (CPU, MEMORY)})
+    return largest
+
+
+def _as_known(labels: Mapping[str, str]) -> dict[str, frozenset[str]]:
+    return {key: frozenset([value]) for key, value in labels.items()}

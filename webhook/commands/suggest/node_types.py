@@ -1,0 +1,93 @@
+"""The machine types of a price list that a pool could have, each with the room that its nodes offer."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, replace
+
+from msgspec import structs
+
+from webhook.commands.catalog.entry import ARM64, Entry, checked
+from webhook.commands.catalog.read import once_each
+from webhook.commands.catalog.section import Wanted, wanted_entries
+from webhook.commands.catalog.sheet import NAME, read_sheet
+from webhook.commands.prices import CAPACITY, SPOT_PRICE, read_prices
+from webhook.commands.suggest.clouds import Cloud
+from webhook.documents.table import Column, CsvTable
+from webhook.documents.text import InputError, Source
+from webhook.engine.basics.wording import counted, listed, quoted
+from webhook.engine.quantity import CPU, MEMORY, PODS, Resources
+from webhook.engine.tiers.machine_types import MachineType
+
+_PODS = Column(PODS, ("max pods", "maximum pods"))
+
+
+@dataclass(frozen=True)
+class NodeType:
+    name: str
+    vcpus: int
+    price: float
+    allocatable: Resources
+    room: tuple[int, int]
+    """The millicores and bytes that the DaemonSets leave."""
+    slots: int
+
+
+def read_machines(
+    source: Source, cloud: Cloud, wanted: Wanted, arch: str, memory_unit: str | None, notes: list[str]
+) -> dict[MachineType, Resources]:
+    """Returns the wanted types with their on-demand prices, and what a node of each has as allocatable."""
+    prices, pod_limits = read_prices(source), _pod_limits(source)
+
+    def corrected(entry: Entry) -> Entry:
+        """A list can have a type's spot price in a row of its own, and often does not say which types are Arm."""
+        name = entry.machine.name
+        own = ARM64 if cloud.is_arm(name.lower()) else entry.machine.arch
+        return checked(replace(entry, machine=structs.replace(entry.machine, arch=own, price=prices.of_type(name))))
+
+    entries = once_each(map(corrected, read_sheet(source, memory_unit, notes, (_PODS, CAPACITY, SPOT_PRICE))))
+    machines = [entry.machine for entry in wanted_entries(source.name, entries, wanted)]
+    unfit: dict[str, Callable[[MachineType], object]] = {
+        "without an on-demand price": lambda machine: not machine.price,
+        f"that --arch {arch} rules out": lambda machine: machine.arch != arch,
+        "with GPUs": lambda machine: machine.gpus,
+        "that cannot keep up their full CPU, unless --match names them": lambda machine: (
+            not wanted.match and cloud.is_burstable(machine.name.lower())
+        ),
+    }
+    left_out = []
+    for reason, applies in unfit.items():
+        if names := [machine.name for machine in machines if applies(machine)]:
+            left_out.append(f"Left out {counted(len(names), 'type')} {reason}: {listed(names, 3)}.")
+            machines = [machine for machine in machines if not applies(machine)]
+    if not machines:
+        raise InputError(f"{source.name}: no machine type is left. {' '.join(left_out)}")
+    notes += left_out
+    if not pod_limits:
+        notes.append(f"{source.name} has no column pods, so a node takes as many as is usual in this cloud.")
+    return {machine: cloud.allocatable(machine, pod_limits.get(machine.name)) for machine in machines}
+
+
+def _pod_limits(source: Source) -> dict[str, int]:
+    table, limits = CsvTable(source, (NAME, _PODS)), {}
+    for row in table:
+        if text := table.text(row, PODS):
+            number, unit = table.number(row, PODS)
+            if unit or number % 1 or not number:
+                raise table.error(row, f"{quoted(text)} is not a number of pods", PODS)
+            limits[table.text(row, NAME.name)] = int(number)
+    return limits
+
+
+def node_types(machines: Mapping[MachineType, Resources], reserved: Resources) -> list[NodeType]:
+    """Returns them cheapest first, without those that another with as many vCPUs equals or beats in every way."""
+    by_vcpus: dict[int, list[NodeType]] = {}
+    for machine, allocatable in sorted(machines.items(), key=lambda item: (item[0].price, item[0].name)):
+        cpu, memory, slots = (allocatable[name] - reserved.get(name, 0) for name in (CPU, MEMORY, PODS))
+        cheaper = by_vcpus.setdefault(machine.vcpus, [])
+        is_beaten = any(each.room[0] >= cpu and each.room[1] >= memory and each.slots >= slots for each in cheaper)
+        if min(cpu, memory, slots) > 0 and not is_beaten:
+            cheaper.append(NodeType(machine.name, machine.vcpus, machine.price or 0, allocatable, (cpu, memory), slots))
+    return sorted((each for own in by_vcpus.values() for each in own), key=lambda each: each.price)
+
+
+def holding(types: Iterable[NodeType], cpu: int, memory: int) -> list[NodeType]:
+    return [each for each in types if cpu <= each.room[0] and memory <= each.room[1]]
