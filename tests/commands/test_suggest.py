@@ -169,6 +169,8 @@ def test_the_list_can_give_pod_limits_and_spot_rows(suggest):
         (TWO_SHAPES, ["--match=x*"], PRICES, "--match x* fits none"),
         (TWO_SHAPES, ["--max-vcpus=1"], PRICES, "no machine type of at most 1 vCPU"),
         (TWO_SHAPES, ["--arch=arm64"], PRICES, "no machine type is left"),
+        (TWO_SHAPES, [], f"{HEADER}M5 Large,2,8Gi,1\n", "no node's label can have: M5 Large"),
+        (TWO_SHAPES, [], "name,vcpus,memory,price,pods\na,2,8Gi,1,n/a\nb,2,8Gi,1,1e19\n", ":3: column 'pods'"),
         (TWO_SHAPES, [], "name,price\na,1\n", "no vcpus column"),
         (TWO_SHAPES, [], "name,vcpus,memory,price,pods\na,2,8Gi,1,0\n", ":2: column 'pods'"),
         (

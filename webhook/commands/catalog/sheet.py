@@ -71,7 +71,7 @@ def read_sheet(
             raise table.error(row, f"{vcpus} is not a whole number", "vcpus")
         price = price_in(table, row, "price")
         arch = _arch(table, row)
-        assumed |= _is_blank(table, row, "arch")
+        assumed |= is_blank(table, row, "arch")
         name = table.text(row, "name")
         machine = MachineType(name, int(vcpus), memory, gpus_of(name, _gpus(table, row)), arch, price)
         yield Entry(machine, f"{source.name}:{row.line}")
@@ -90,7 +90,7 @@ def read_sheet(
 
 
 def price_in(table: CsvTable, row: Row, column: str) -> float | None:
-    return None if _is_blank(table, row, column) else float(_number(table, row, column))
+    return None if is_blank(table, row, column) else float(_number(table, row, column))
 
 
 def _memory(table: CsvTable, row: Row, flag: str | None) -> tuple[int, str]:
@@ -106,7 +106,7 @@ def _memory(table: CsvTable, row: Row, flag: str | None) -> tuple[int, str]:
 
 
 def _arch(table: CsvTable, row: Row) -> str:
-    if _is_blank(table, row, "arch"):
+    if is_blank(table, row, "arch"):
         return AMD64
     arch = kubernetes_arch(text := table.text(row, "arch"))
     if arch not in _ARCHS:
@@ -117,7 +117,7 @@ def _arch(table: CsvTable, row: Row) -> str:
 def _gpus(table: CsvTable, row: Row) -> float:
     if fraction := _FRACTION.fullmatch(table.text(row, "gpus")):
         return round(int(fraction[1]) / int(fraction[2]), 3)
-    return 0 if _is_blank(table, row, "gpus") else float(_number(table, row, "gpus"))
+    return 0 if is_blank(table, row, "gpus") else float(_number(table, row, "gpus"))
 
 
 def _number(table: CsvTable, row: Row, column: str) -> Decimal:
@@ -127,5 +127,5 @@ def _number(table: CsvTable, row: Row, column: str) -> Decimal:
     return number
 
 
-def _is_blank(table: CsvTable, row: Row, column: str) -> bool:
+def is_blank(table: CsvTable, row: Row, column: str) -> bool:
     return table.text(row, column).lower() in _BLANKS

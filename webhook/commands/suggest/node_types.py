@@ -8,12 +8,13 @@ from msgspec import structs
 from webhook.commands.catalog.entry import ARM64, Entry, checked
 from webhook.commands.catalog.read import once_each
 from webhook.commands.catalog.section import Wanted, wanted_entries
-from webhook.commands.catalog.sheet import NAME, read_sheet
+from webhook.commands.catalog.sheet import NAME, is_blank, read_sheet
 from webhook.commands.prices import CAPACITY, SPOT_PRICE, read_prices
 from webhook.commands.suggest.clouds import Cloud
 from webhook.documents.table import Column, CsvTable
 from webhook.documents.text import InputError, Source
 from webhook.engine.basics.wording import counted, listed, quoted
+from webhook.engine.nodes.label_syntax import is_label_name
 from webhook.engine.quantity import CPU, MEMORY, PODS, Resources
 from webhook.engine.tiers.machine_types import MachineType
 
@@ -48,6 +49,7 @@ def read_machines(
     unfit: dict[str, Callable[[MachineType], object]] = {
         "without an on-demand price": lambda machine: not machine.price,
         f"that --arch {arch} rules out": lambda machine: machine.arch != arch,
+        "with a name that no node's label can have": lambda machine: not is_label_name(machine.name),
         "with GPUs": lambda machine: machine.gpus,
         "that cannot keep up their full CPU, unless --match names them": lambda machine: (
             not wanted.match and cloud.is_burstable(machine.name.lower())
@@ -69,10 +71,10 @@ def read_machines(
 def _pod_limits(source: Source) -> dict[str, int]:
     table, limits = CsvTable(source, (NAME, _PODS)), {}
     for row in table:
-        if text := table.text(row, PODS):
+        if not is_blank(table, row, PODS):
             number, unit = table.number(row, PODS)
-            if unit or number % 1 or not number:
-                raise table.error(row, f"{quoted(text)} is not a number of pods", PODS)
+            if unit or number % 1 or not 0 < number < 2**31:
+                raise table.error(row, f"{quoted(table.text(row, PODS))} is not a number of pods", PODS)
             limits[table.text(row, NAME.name)] = int(number)
     return limits
 
