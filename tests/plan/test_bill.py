@@ -132,6 +132,12 @@ def test_overflowed_and_outdated_pods_are_priced_where_they_run(priced):
     assert costs(report)[1:] == (0.45, 0.15)
 
 
+def test_a_loose_pod_promises_no_saving(priced):
+    gated = replicas_on("queued", ["steady-1"] * 4, pod("1", schedulingGates=[{"name": "kueue.x-k8s.io/admission"}]))
+    report = priced([*gated, *STEADY, machine("spot")], policy=only(POOLS, "spot"), flags=["--workloads"])
+    assert (report["workloads"][0]["outcome"], report["saving"]["hourlyCost"]) == ("loose", 0)
+
+
 def test_a_running_peer_pod_costs_its_vm_in_every_figure(priced):
     machines = {"types": [{"name": "vm", "vcpus": 2, "memory": "8Gi", "price": 3}]}
     peer = pod(runtimeClassName="kata-remote", annotations={KATA + "machine_type": "vm"})

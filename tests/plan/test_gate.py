@@ -4,12 +4,13 @@ import re
 
 import pytest
 
-from tests.support.clusters import HOST, node
+from tests.support.clusters import HOST, node, node_pool
 from tests.support.plans import LARGE, SMALL, deployment, only, replicas_on, tied, tier
 from tests.support.pods import GPU, container, pod, workload
 
 TAINT = {"key": "capacity", "value": "spot", "effect": "NoSchedule"}
 NODES = [node("green"), node("green", number=2), node("spot", taints=[TAINT])]
+NODE_POOL = "karpenter.sh/nodepool"
 WEB = deployment("web", 3)
 SIZED = {"allocatable": {"cpu": "4", "memory": "16Gi"}}
 
@@ -91,6 +92,32 @@ def test_a_taint_is_no_mistake_on_some_nodes_for_a_device_or_if_the_pod_tolerate
     assert failures(plan([own, *NODES], policy=only({"spot": selecting("spot")}))) == []
     gpus = node("gpu", taints=[{"key": GPU, "effect": "NoSchedule"}], **{GPU: 1})
     assert failures(plan([deployment("ml", 1, gpus=1, tier="gpu"), gpus], policy=only({"gpu": selecting("gpu")}))) == []
+
+
+@pytest.mark.parametrize(
+    ("general", "reason"),
+    [
+        (selecting("batch", NODE_POOL, tolerations=[TAINT]), None),
+        (selecting("batch", NODE_POOL), "tier-taint"),
+        (selecting("jobs", NODE_POOL, **SIZED), "tier-without-nodes"),
+    ],
+)
+def test_a_node_pool_at_zero_stands_for_its_nodes(plan, general, reason):
+    report = plan([WEB, *NODES, node_pool("batch", taints=[TAINT])], policy=only({"general": general}))
+    assert failures(report) == [("web", 3, reason)] * bool(reason)
+
+
+@pytest.mark.parametrize(
+    ("spec", "outcome"),
+    [
+        ({"schedulingGates": [{"name": "kueue.x-k8s.io/admission"}]}, "loose"),
+        ({"nodeSelector": {"disk": "ssd"}}, "unsteered"),
+    ],
+)
+def test_a_tier_without_nodes_fails_even_if_the_pod_runs_elsewhere(plan, spec, outcome):
+    objects = [deployment("db", 1, **spec), node("green", {"disk": "ssd"}), node("other")]
+    report = plan(objects, policy=only({"general": selecting("gren")}), flags=["--workloads"])
+    assert (report["workloads"][0]["outcome"], failures(report)) == (outcome, [("db", 1, "tier-without-nodes")])
 
 
 def test_a_mistake_that_the_old_policy_had_too_is_a_warning(plan):

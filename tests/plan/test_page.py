@@ -227,6 +227,7 @@ def test_after_back_the_plot_and_the_table_agree_with_their_controls(browser, vi
     visit(PODS, policy=only(SMALL | LARGE))
     browser.find_element(By.CSS_SELECTOR, "#series input").click()
     choose(browser, "tier", "large")
+    browser.execute_script("addEventListener('unload', () => {})")  # So Back loads the page again.
     browser.get("about:blank")
     browser.back()
     eventually(lambda: browser.execute_script("return document.body.dataset.drawn"), "the page", 30)

@@ -18,7 +18,7 @@ from webhook.commands.plan.tier_mistakes import TierMistakes
 from webhook.commands.plan.trouble import Trouble, added_up, pods_in
 from webhook.commands.plan.usage import Load, MachineUse, Requests, TierUse, by_tier
 from webhook.commands.prices import PriceList
-from webhook.engine.basics.reasons import Reason
+from webhook.engine.basics.reasons import Outcome, Reason
 from webhook.engine.tiers.policy import Policy
 from webhook.engine.tiers.tier import Tier
 from webhook.fleet.location import Location
@@ -40,7 +40,7 @@ class Estimate:
     running: list[Line]
     batches: Sequence[Batch]
     tally: Tally
-    """It has an entry for each batch. A running pod that is not steered counts in the pool where it runs."""
+    """It has an entry for each batch. A running pod that is loose or not steered counts where it runs."""
     steered: dict[str, Requests]
     """The pods that get each declared tier, and each computed one that some pod needs."""
     unsteered: dict[Reason, Requests]
@@ -152,10 +152,16 @@ def _entries(batches: Sequence[Batch], forecasts: Forecasts, inventory: Inventor
 
     def entry(template: Template, location: Location | None) -> Forecast:
         forecast, node = forecasts[template], inventory.nodes.get(location.node_name or "") if location else None
-        has_pool = forecast.tier and (forecast.tier.selects or forecast.tier.room)
-        if not (location and node) or has_pool or forecast.machine or forecast.unplaced or template.is_per_node:
+        if not (location and node) or forecast.machine or forecast.unplaced or template.is_per_node:
             return forecast
-        return forecast if forecast.tolerations_lost(location, node) else staying(template, pricing.pool_of(node.name))
+        pool = pricing.pool_of(node.name, forecast.tier)
+        # Nothing takes a loose pod to its tier, so counting it there would show a saving that may never come.
+        is_held = (
+            forecast.tier and (forecast.tier.selects or forecast.tier.room) and forecast.outcome is not Outcome.LOOSE
+        )
+        if is_held or pool is forecast.tier or forecast.tolerations_lost(location, node):
+            return forecast
+        return staying(template, pool)
 
     return [(entry(template, location), pods) for template, location, pods in batches]
 

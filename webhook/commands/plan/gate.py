@@ -72,7 +72,7 @@ def _misdirected(
     """Returns the pods that meet a mistake only now, and those that met the same under the old policy."""
     new: list[Trouble] = []
     old: list[Trouble] = []
-    for workload, template, pods, *_ in inventory.groups if inventory.nodes else ():
+    for workload, template, pods, *_ in inventory.groups if inventory.snapshot.nodes else ():
         if mistake := estimate.forecasts[template].mistake:
             earlier = before.forecasts[template].mistake if before else None
             is_old = earlier and (earlier.reason, earlier.selector) == (mistake.reason, mistake.selector)

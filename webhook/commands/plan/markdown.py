@@ -5,7 +5,8 @@ from collections.abc import Iterable, Iterator
 
 from webhook.commands.plan.report import Report
 from webhook.commands.plan.summary import conclusion, headlines
-from webhook.commands.plan.tables import Table, tables
+from webhook.commands.plan.table import Table
+from webhook.commands.plan.tables import tables
 from webhook.engine.basics.wording import printable
 
 _WORD = re.compile(r"\S+")
@@ -15,8 +16,8 @@ _HARMLESS = re.compile(r"(?!.*www\.)(?:[^\W_]|(?<=[^\W_])_(?=[^\W_])|[(),.;'%+/=
 def as_markdown(report: Report, limit: int | None, every_workload: bool) -> str:
     verdict = conclusion(report)
     lines = [f"### poolfit plan: {verdict[0].lower()}{verdict[1:]}", "", "| | | |", "|---|--:|---|"]
-    lines += [f"| {line.label} | **{line.value}** | {line.detail} |" for line in headlines(report)]
-    for table in tables(report, limit, every_workload):
+    lines += [f"| {line.label} | **{line.value}** | {_cell(line.detail)} |" for line in headlines(report)]
+    for table in sorted(tables(report, limit, every_workload), key=lambda table: not table.alarming):
         lines += _table(table)
     lines += ["", "#### Notes", "", *(f"- {_as_text(printable(note))}" for note in report.notes())]
     return "\n".join(lines)
@@ -31,7 +32,11 @@ def _table(table: Table) -> Iterator[str]:
 
 
 def _row(cells: Iterable[str]) -> str:
-    return "| " + " | ".join(_as_text(cell).replace("|", "\\|") for cell in cells) + " |"
+    return "| " + " | ".join(map(_cell, cells)) + " |"
+
+
+def _cell(text: str) -> str:
+    return _as_text(text).replace("|", "\\|")
 
 
 def _as_text(text: str) -> str:

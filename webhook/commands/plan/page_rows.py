@@ -10,7 +10,7 @@ import msgspec
 from webhook.commands.plan.comparison import Move
 from webhook.commands.plan.report import Report
 from webhook.commands.plan.running_pods import Line
-from webhook.commands.plan.tables import LONGEST_CELL
+from webhook.commands.plan.table import LONGEST_CELL
 from webhook.engine.basics.wording import printable, shorten
 from webhook.fleet.location import brief
 from webhook.fleet.owners import WorkloadName

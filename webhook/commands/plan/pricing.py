@@ -18,7 +18,7 @@ from webhook.commands.plan.usage import pod_limit
 from webhook.commands.prices import PriceList, instance_type_of
 from webhook.engine.basics.wording import listed
 from webhook.engine.checks.demand import as_chosen
-from webhook.engine.nodes.node import Node, is_made_to_measure
+from webhook.engine.nodes.node import GKE_POOL, Node, is_made_to_measure
 from webhook.engine.nodes.node_kind import HOSTNAME, INSTANCE_TYPE
 from webhook.engine.nodes.spot import is_spot
 from webhook.engine.quantity import CPU, PODS, Resources
@@ -44,6 +44,7 @@ class Pricing:
     def __init__(self, inventory: Inventory, policy: Policy, used: Iterable[Tier], prices: PriceList | None) -> None:
         """`used` are the tiers that pods get. Those that rules compute are not listed in the policy."""
         self._policy, self._prices, self._nodes = policy, prices, inventory.nodes
+        self._index = inventory.snapshot.nodes
         self._overhead = _daemon_overhead(inventory)
         self._mixed: set[str] = set()
         tiers = {tier.name: tier for tier in used} | policy.tiers
@@ -79,6 +80,12 @@ class Pricing:
     def notes(self, used: Sequence[Tier]) -> Iterator[str]:
         if self._prices:
             yield from (*self._prices.notes, *self._prices.notes_on(self._nodes.values()))
+        elif (
+            0 < len(names := [n for n, node in self._nodes.items() if self.node_price(node) is None]) < len(self._nodes)
+        ):
+            yield f"Today's cost leaves out the nodes that no tier's price holds for: {listed(sorted(names), 4)}."
+        if self._nodes and (names := [pool.name for pool in used if pool.selects and pool.name not in self.members]):
+            yield f"These tiers have no node now, so they depend on an autoscaler to start some: {listed(names)}."
         averaged = [pool.name for pool in used if pool.name in self._mixed and not pool.elastic]
         if averaged := [name for name in averaged if self.pools[name] is not self._policy.tiers.get(name)]:
             yield f"These pools have nodes of several types, and count as their average node: {listed(averaged)}."
@@ -117,13 +124,25 @@ class Pricing:
         price = fmean(each for _, each in quotes if each is not None) if priced else None
         if len({(instance_type_of(n.labels), is_spot(n.labels), n.allocatable.get(CPU)) for n in nodes}) > 1:
             self._mixed.add(tier.name)
-        elastic = tier.elastic or any(is_made_to_measure(node.labels) for node in nodes)
+        elastic = self._is_made_to_measure(tier, nodes)
         # A size and a price must be of the same node. For such pools a tier declares the largest or the smallest.
         if elastic or (priced and tier.name in self._mixed):
             return replace(tier, room=self._average_room(priced or nodes, tier), price=price, elastic=elastic)
         room = tier.room or self._average_room(priced or nodes, tier)
         price = next((each for each in (tier.price, price, self._price_by_labels(tier)) if each is not None), None)
-        return tier if (room, price) == (tier.room, tier.price) else replace(tier, room=room, price=price)
+        return (
+            tier
+            if (room, price, elastic) == (tier.room, tier.price, tier.elastic)
+            else replace(tier, room=room, price=price, elastic=elastic)
+        )
+
+    def _is_made_to_measure(self, tier: Tier, nodes: Sequence[Node]) -> bool:
+        """GKE makes whole pools to measure, and the nodes of one such pool are alike."""
+        if not tier.selects:
+            return tier.elastic or any(is_made_to_measure(n.labels) and GKE_POOL not in n.labels for n in nodes)
+        if self._index and ((known := self._index.of(tier)).members or known.pools):
+            return bool(known.elastic or known.pools)
+        return tier.elastic
 
     def _price_by_labels(self, tier: Tier) -> float | None:
         """A tier without nodes has a price if it declares its one instance type."""

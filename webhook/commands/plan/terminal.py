@@ -9,7 +9,8 @@ from rich.text import Text
 
 from webhook.commands.plan.report import Report
 from webhook.commands.plan.summary import conclusion, headlines
-from webhook.commands.plan.tables import Table, tables
+from webhook.commands.plan.table import Table
+from webhook.commands.plan.tables import tables
 from webhook.engine.basics.wording import printable
 
 _UNBOUNDED = 10_000

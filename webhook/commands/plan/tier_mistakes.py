@@ -5,17 +5,18 @@ tiers that were tried for a pod, whatever the outcome.
 """
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from difflib import SequenceMatcher
 from functools import cache
 from typing import NamedTuple
 
+from webhook.engine.basics.bit_sets import union
 from webhook.engine.basics.reasons import Reason
 from webhook.engine.basics.tolerations import Toleration
 from webhook.engine.basics.wording import listed, quoted, suggestion
 from webhook.engine.checks.never import Never
 from webhook.engine.decision import Decision
-from webhook.engine.nodes.node import Node
+from webhook.engine.nodes.node import NODE_POOL, Node
 from webhook.engine.nodes.taints import Taint
 from webhook.engine.snapshot.node_index import NodeIndex
 from webhook.engine.tiers.policy import Policy
@@ -35,7 +36,7 @@ class Mistake(NamedTuple):
 class TierMistakes:
     def __init__(self, policy: Policy, nodes: Mapping[str, Node], index: NodeIndex | None) -> None:
         self._policy, self._nodes = policy, nodes
-        self._index = index if index and index.labels.all else None
+        self._index = index if index and (index.labels.all or index.has_pools) else None
         self._without_nodes = cache(self._check_selector)
         self._repelling = cache(self._check_taints)
         self._strays = cache(self._labels_of_strays)
@@ -46,9 +47,10 @@ class TierMistakes:
         picks_its_pool = decision.naming and decision.naming.reason is Reason.POD_SELECTOR
         for tier in _sent_to(decision):
             nodes = self._index.of(tier)
-            if not (nodes.members or picks_its_pool) and (mistake := self._without_nodes(tier)):
+            if not (nodes.members or nodes.pools or picks_its_pool) and (mistake := self._without_nodes(tier)):
                 return mistake
-            if nodes.taints and (mistake := self._repelling(tier, tuple(decision.demand.spec.tolerations or ()))):
+            has_taints = nodes.taints or any(kind.taints for kind in nodes.declared)
+            if has_taints and (mistake := self._repelling(tier, tuple(decision.demand.spec.tolerations or ()))):
                 return mistake
         return None
 
@@ -65,6 +67,10 @@ class TierMistakes:
                     advice = f"did you mean {quoted(meant)}? If both pools exist, give each a tier"
                     return Mistake("tier-without-nodes", selector, f"{lacks}; {advice}")
                 hints.append(suggestion(written, known))
+        if self._index and self._index.has_pools and NODE_POOL in tier.selects:
+            return Mistake(
+                "tier-without-nodes", selector, f"{lacks}, and no NodePool makes{next(filter(None, hints), '')}"
+            )
         if tier.room or tier.labels.keys() - tier.selects.keys():
             return None
         advice = "If its pool is at zero, declare its allocatable or nodeLabels"
@@ -73,34 +79,35 @@ class TierMistakes:
     def _labels_of_strays(self) -> dict[str, set[str]]:
         """Returns the values of each label among the nodes that are in no declared tier."""
         assert self._index
-        taken = 0
-        for tier in self._policy.tiers.values():
-            taken |= self._index.of(tier).members if tier.selects else 0
+        taken = union(self._index.of(tier).members for tier in self._policy.tiers.values() if tier.selects)
         labels, keys = self._index.labels, {key for node in self._nodes.values() for key in node.labels}
         return {key: values for key in keys if (values := set(labels.values(key, labels.all & ~taken)))}
 
     def _check_taints(self, tier: Tier, tolerations: tuple[Toleration, ...]) -> Mistake | None:
-        """Finds whether every node of the tier repels a pod with these tolerations of its own."""
+        """Finds whether every node of the tier, present or future, repels a pod with these tolerations of its own."""
         assert self._index
-        nodes, repelled = self._index.of(tier), 0
-        taints = sorted(
-            taint
-            for taint, holders in nodes.taints.items()
-            if not (taint.is_tolerated_by(tolerations) or self._marks_device(taint, holders & nodes.members))
-        )
-        for taint in taints:
-            repelled |= nodes.taints[taint]
-        if nodes.members & ~repelled:
+        nodes = self._index.of(tier)
+
+        def repelling(taints: Iterable[Taint]) -> set[Taint]:
+            return {
+                each for each in taints if not (each.is_tolerated_by(tolerations) or self._marks_device(each, tier))
+            }
+
+        present = repelling(nodes.taints)
+        future = [repelling(kind.taints) for kind in nodes.declared]
+        if nodes.members & ~union(nodes.taints[each] for each in present) or not all(future):
             return None
+        taints = sorted(present.union(*future))
         has = listed([str(each) for each in tier.tolerations])
         message = (
             f"tier {tier.name} does not tolerate {listed([*map(str, taints)], 3)} on its nodes; it tolerates {has}"
         )
         return Mistake("tier-taint", spelled(tier.selects), message)
 
-    def _marks_device(self, taint: Taint, holders: int) -> bool:
+    def _marks_device(self, taint: Taint, tier: Tier) -> bool:
         """The API server gives the toleration for a device's taint to each pod that requests the device."""
-        return bool(self._index and "/" in taint.key and self._index.with_room(taint.key, 1) & holders)
+        is_offered = tier.room.get(taint.key) or (self._index and self._index.with_room(taint.key, 1))
+        return bool("/" in taint.key and is_offered) or taint.key in self._policy.accelerators
 
 
 def _sent_to(decision: Decision) -> Iterator[Tier]:
