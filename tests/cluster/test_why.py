@@ -189,7 +189,9 @@ def test_after_a_tier_goes_from_blue_to_green_each_command_sees_the_pods_on_blue
         assert [(m["name"], m["pods"], m["pool"], m["selector"]) for m in report["running"]["moves"]] == [
             ("app", 3, "pool=blue", "pool=green")
         ]
-        assert (report["groups"][0]["name"], report["groups"][0]["hourlyCost"], report["hourlyCost"]) == ("a", 2, 2)
+        # Pods without a tier that run on green bear a part of its cost.
+        shares = {group["name"]: group["hourlyCost"] or 0 for group in report["groups"]}
+        assert 1.8 < shares["a"] <= round(sum(shares.values()), 6) == report["hourlyCost"] == 2
 
     change_policy(cluster, install, green.read_text())
     findings = json.loads(commands.run("doctor", "--kubeconfig", cluster.kubeconfig, "-o", "json").stdout)
