@@ -19,6 +19,7 @@ COMPONENTS = {
     "manifests/components/controller": "controller.enabled=true",
     "manifests/components/fail-closed": "failClosed=true",
     "manifests/components/grafana": "dashboard.enabled=true",
+    "manifests/components/move-back": "moveBack.enabled=true,controller.enabled=true",
     "manifests/components/network-policy": "networkPolicy.enabled=true",
     "manifests/components/prometheus": "monitoring.enabled=true",
     "manifests/components/rescue": "rescue.enabled=true,controller.enabled=true",

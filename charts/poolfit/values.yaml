@@ -44,6 +44,10 @@ controller:
 rescue:
   enabled: false
 
+# Lets the controller evict running pods, for a policy with `moveBack`. It needs controller.enabled.
+moveBack:
+  enabled: false
+
 # A PodMonitor and alerts, for the Prometheus Operator.
 monitoring:
   enabled: false

@@ -5,6 +5,7 @@ resources:
   - rbac.yaml
   - certificates.yaml
   - deployment.yaml
+  - placeholder.yaml
   - service.yaml
   - webhook.yaml
 configMapGenerator:

@@ -15,6 +15,7 @@ def controller(
     ] = LOOPBACK,
     metrics_port: Annotated[int | None, setting("metrics-port", "Serve probes and metrics.", min=0, max=65535)] = None,
     namespace: Annotated[str, setting("namespace", "Where poolfit is installed.")] = Installation.namespace,
+    service: Annotated[str, setting("service", "The name of its Service and Deployment.")] = Installation.service,
     webhook_config: Annotated[
         str, setting("webhook-config", "Its MutatingWebhookConfiguration, which tells what pods are in scope.")
     ] = Installation.webhook_config,
@@ -22,7 +23,7 @@ def controller(
     """Give more room to pods that wait for a node, and count them.
 
     It adds tolerations. With `rescue` in the policy it also deletes pods that have no node, so that their owners make
-    new ones. Any number may run at once.
+    new ones, and with `moveBack` it evicts pods that can go back to their tier. Any number may run at once.
 
     \b
     Example:
@@ -32,4 +33,4 @@ def controller(
         status = None if metrics_port is None else bind(host, metrics_port)
     except StartError as error:
         fail(str(error), FINDINGS)
-    run_controller(Api(kubeconfig), policy, Installation(namespace, webhook_config=webhook_config), status)
+    run_controller(Api(kubeconfig), policy, Installation(namespace, service, webhook_config=webhook_config), status)

@@ -29,6 +29,7 @@ COMMANDS = (
     "catalog",
     "render",
     "doctor",
+    "move",
     "certs",
 )
 """Each command is a module in this folder, with a function of its name, or a Typer `app` if it has subcommands."""

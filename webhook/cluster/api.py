@@ -130,9 +130,10 @@ class Api:
         *,
         headers: Mapping[str, str] | None = None,
         timeout: float = _TIMEOUT,
+        tries: int = _MOST_TRIES,
         **query: str | int,
     ) -> Object:
-        with self._open(method, path, body, headers or {}, timeout, query) as response:
+        with self._open(method, path, body, headers or {}, timeout, query, tries) as response:
             return msgspec.json.decode(response.data, type=Object)
 
     def pages(self, path: str, shape: type[_Item], **query: str) -> Iterator[Page[_Item]]:
@@ -184,6 +185,7 @@ class Api:
         headers: Mapping[str, str],
         timeout: float | tuple[float, float],
         query: Mapping[str, object],
+        tries: int = _MOST_TRIES,
     ) -> Iterator[Any]:
         if _NO_NAME.search(path):  # Such a path would lead to a list, or to another object.
             raise ClusterError(f"{method} {path}: no object can have that name", 404)
@@ -194,7 +196,7 @@ class Api:
         try:
             sent.update(self._authorization())
             deadline = time.monotonic() + (0 if isinstance(timeout, tuple) else timeout)
-            for tries_left in reversed(range(_MOST_TRIES)):
+            for tries_left in reversed(range(tries)):
                 response = self._client.rest_client.request(method, url, sent, body, _request_timeout=timeout).response
                 pause = _pause_asked(response)
                 if pause is None or not tries_left or time.monotonic() + pause >= deadline:

@@ -1,10 +1,12 @@
 """The ConfigMap that holds the detours. The controller writes it, and the server and the commands read it."""
 
 import logging
+import time
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 import msgspec
+from msgspec.structs import replace
 
 from webhook.cluster.api import APPLY_PATCH, Api
 from webhook.cluster.heartbeat import RESCUE, beats_until
@@ -17,6 +19,7 @@ log = logging.getLogger(__name__)
 
 NAME = "poolfit-detours"
 MOST_DETOURS = 2000  # With the longest names, so many stay well under the 1 MiB that a ConfigMap holds.
+NEWS_SECONDS = 2  # Every server has seen a detour by then. Its time is cut to whole seconds.
 _KEY = "detours.jsonl"
 _decode = msgspec.json.Decoder(Detour).decode
 
@@ -71,3 +74,12 @@ def write_stored(api: Api, installation: Installation, detours: Iterable[Detour]
 
 def read_detours(api: Api, installation: Installation) -> Detours:
     return Detours(read_stored(api, installation).by_key, beats_until(api, installation, RESCUE))
+
+
+def pause(api: Api, installation: Installation, key: Key, seconds: int) -> None:
+    """Has the webhook disregard a detour for so long, and returns when the servers can be taken to have seen that."""
+    stored = read_stored(api, installation)
+    if detour := stored.by_key.get(key):
+        paused = replace(detour, paused_until=int(time.time()) + NEWS_SECONDS + seconds)
+        write_stored(api, installation, {**stored.by_key, key: paused}.values(), stored.version)
+        time.sleep(NEWS_SECONDS / 2)

@@ -1,4 +1,4 @@
-"""Leases that every controller renews, as signs of life. They elect no leader."""
+"""The Leases that controllers renew, as signs of life."""
 
 import time
 from datetime import UTC, datetime
@@ -16,6 +16,8 @@ CONTROLLER = "poolfit-controller"
 """Tells doctor that a controller runs."""
 RESCUE = "poolfit-rescue"
 """Tells the server that a controller can record detours and delete pods, so that pods may be pinned."""
+MOVE_BACK = "poolfit-move-back"
+"""Held by the one controller that moves pods."""
 _GOOD_FOR = 30  # Seconds, with room for clocks that differ.
 
 
@@ -38,9 +40,12 @@ def lease(installation: Installation, name: str) -> Resource[float]:
     return Resource("Lease", path, _Shape, fields=f"metadata.name={name}", optional=True)
 
 
+def renewal() -> dict[str, str | int]:
+    return {"renewTime": f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%S.%fZ}", "leaseDurationSeconds": _GOOD_FOR}
+
+
 def beat(api: Api, installation: Installation, name: str) -> None:
-    spec = {"renewTime": f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%S.%fZ}", "leaseDurationSeconds": _GOOD_FOR}
-    body, leases = {"metadata": {"name": name}, "spec": spec}, lease(installation, name)
+    body, leases = {"metadata": {"name": name}, "spec": renewal()}, lease(installation, name)
     try:
         api.call("PATCH", leases.path_of(name), body, headers={"Content-Type": "application/merge-patch+json"})
     except ClusterError as error:

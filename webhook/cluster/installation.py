@@ -56,6 +56,10 @@ class Installation:
         return f"/api/v1/namespaces/{self.namespace}/secrets/{self.secret}"
 
     @property
+    def deployment_path(self) -> str:
+        return f"/apis/apps/v1/namespaces/{self.namespace}/deployments/{self.service}"
+
+    @property
     def policy_path(self) -> str:
         return f"/api/v1/namespaces/{self.namespace}/configmaps/{self.config_map}"
 

@@ -10,7 +10,7 @@ import msgspec
 from webhook.admission.operation import Operation
 from webhook.admission.patch import edit_tolerations
 from webhook.cluster.api import JSON_PATCH, Api, ClusterError
-from webhook.controller.events import Events
+from webhook.cluster.events import Events
 from webhook.controller.metrics import ControllerMetrics, label_of
 from webhook.controller.steps import Advise, Recreate, Tolerate, destination
 from webhook.controller.waiting import UNSCHEDULED, Waiting

@@ -14,7 +14,6 @@ from webhook.controller.act import Actor
 from webhook.controller.ledger import Ledger
 from webhook.controller.metrics import ControllerMetrics, label_of
 from webhook.controller.overflow import next_opening, origin_of
-from webhook.controller.owners import Owners
 from webhook.controller.pace import Pace
 from webhook.controller.rescue import Rescue
 from webhook.controller.steps import Advise, NoteUngated, Recreate, Step, Tolerate, destination
@@ -28,6 +27,7 @@ from webhook.engine.snapshot.snapshot import Snapshot
 from webhook.engine.tiers.policy import Policy
 from webhook.engine.tiers.slots import owner_of
 from webhook.engine.tiers.tier import Tier
+from webhook.fleet.replacing import Owners
 from webhook.runtime.reload import LivePolicy
 
 log = logging.getLogger(__name__)
@@ -165,7 +165,7 @@ class Controller:
             if each.step
         )
         self._metrics.waits = waits
-        self._metrics.counts |= {"missed_pods": missed, "stranded_pods": stranded, "detours": detours}
+        self._metrics.counts.update(missed_pods=missed, stranded_pods=stranded, detours=detours)
 
 
 def _choose(plan: _Plan, snapshot: Snapshot) -> None:

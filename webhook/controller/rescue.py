@@ -4,6 +4,7 @@ import math
 
 from msgspec.structs import replace
 
+from webhook.cluster.detours import NEWS_SECONDS
 from webhook.controller.steps import Advise, Recreate, Step, Tolerate
 from webhook.controller.waiting import Waiting
 from webhook.engine.additions import missing_tolerations
@@ -23,7 +24,6 @@ from webhook.engine.tiers.tier import Tier
 from webhook.fleet.location import Location
 from webhook.fleet.submitted import as_submitted
 
-_NEWS_SECONDS = 2  # Every server has seen a detour by then. Its time is cut to whole seconds.
 _LONGEST_WAIT = 3600
 _BY_HAND = "add nodes to its tier, or create it again with the label poolfit.dev/ignore=true"
 
@@ -91,12 +91,12 @@ class Rescue:
         steps = [0, *range(1, len(tier.overflow) + 1), LOOSE] if tier and is_held else [0]
         recorded = self._snapshot.detours.by_key.get(planned.key)
         if recorded and recorded.fingerprint == fingerprint:
-            if self._helps(self._decided(recorded)):
+            if self._helps(self._decided(replace(recorded, paused_until=0))):
                 # A pod that is younger than the detour shows that the webhook does not follow it, as when it is down.
                 # The wait then doubles with each replacement, so that pods are never deleted in a quick loop.
-                age = self._waiting.created - recorded.at
-                due = recorded.at + _NEWS_SECONDS
-                if age >= _NEWS_SECONDS:
+                begun = max(recorded.at, recorded.paused_until)
+                age, due = self._waiting.created - begun, begun + NEWS_SECONDS
+                if age >= NEWS_SECONDS:
                     due = math.ceil(self._since + max(min(age, _LONGEST_WAIT), after))
                 return Recreate(due, tier, recorded, is_recorded=True)
             steps = [step for step in steps if step > recorded.step]

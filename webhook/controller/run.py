@@ -15,6 +15,7 @@ from webhook.cluster.installation import Installation
 from webhook.controller.ledger import Ledger
 from webhook.controller.loop import Controller
 from webhook.controller.metrics import ControllerMetrics
+from webhook.controller.move_back import MovingBack
 from webhook.controller.view import ClusterView
 from webhook.runtime.connection import drop_overdue
 from webhook.runtime.jobs import Jobs
@@ -40,16 +41,27 @@ def run_controller(api: Api, path: Path | None, installation: Installation, stat
         def can_rescue() -> bool:
             return policy.current.rescue_after is not None and view.sees_all and ledger.is_writable
 
-        def start_rescue() -> None:
-            while policy.current.rescue_after is None:
-                if stop.wait(0.25):
-                    return
-            jobs.start("snapshot", partial(view.cluster.run, stop, jobs.start))
-            jobs.start("detoured pods", partial(ledger.detoured.run, stop))
-            jobs.start("detours", partial(ledger.run, stop))
-            _keep_beating(api, installation, RESCUE, can_rescue, stop)
+        def when(is_wanted: Callable[[], object], name: str, job: Callable[[], None]) -> None:
+            """A job starts once the policy calls for it, so a policy without `rescue` or `moveBack` costs nothing."""
 
-        jobs.start("rescue", start_rescue)
+            def wait_and_run() -> None:
+                while not is_wanted():
+                    if stop.wait(0.25):
+                        return
+                job()
+
+            jobs.start(name, wait_and_run)
+
+        def rescues() -> bool:
+            return policy.current.rescue_after is not None
+
+        moving = MovingBack(api, installation, view, policy, metrics)
+        when(lambda: rescues() or policy.current.move_back, "snapshot", partial(view.cluster.run, stop, jobs.start))
+        when(rescues, "detoured pods", partial(ledger.detoured.run, stop))
+        when(rescues, "detours", partial(ledger.run, stop))
+        when(rescues, "rescue heartbeat", partial(_keep_beating, api, installation, RESCUE, can_rescue, stop))
+        when(lambda: policy.current.move_back, "survey", partial(moving.survey, jobs, stop))
+        when(lambda: policy.current.move_back, "moves", partial(moving.move, stop))
         log.info("following unscheduled pods with policy %s", policy.current.digest)
         asyncio.run(_until_signalled(Listener(status_app(metrics.render, view.unready, jobs.failure)), status))
         stop.set()

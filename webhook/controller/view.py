@@ -30,7 +30,7 @@ class ClusterView:
         own = replace_field(WEBHOOKS, fields=f"metadata.name={installation.webhook_config}", optional=True)
         self._webhook = Informer(api, own)
         self._events = [Informer(api, each) for each in EVENTS]
-        self._installation = installation
+        self._installation, self._policy = installation, policy
         self._refusals: tuple[object, dict[tuple[str, str], Word]] = (None, {})
 
     def start(self, jobs: Jobs, stop: threading.Event) -> None:
@@ -47,7 +47,8 @@ class ClusterView:
     def sees_all(self) -> bool:
         """Whether it sees what the webhook does, and so can tell what a new pod would get."""
         cluster = self.cluster
-        return not (self.unready() or cluster.snapshot.unseen or cluster.awaited()) and cluster.detours.watching
+        knows_detours = cluster.detours.watching or self._policy().rescue_after is None
+        return knows_detours and not (self.unready() or cluster.snapshot.unseen or cluster.awaited())
 
     def snapshot(self) -> Snapshot:
         installation, known = self._installation, self._webhook.known

@@ -148,6 +148,7 @@ class VolumeSource(View, frozen=True):
     persistent_volume_claim: ClaimSource | None = None
     ephemeral: EphemeralSource | None = None
     csi: CsiSource | None = None
+    host_path: View | None = None
 
 
 class PodSpec(View, frozen=True):

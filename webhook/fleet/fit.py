@@ -35,18 +35,25 @@ class Occupancy:
 
     def add(self, pod: Pod, node: str | None, count: int = 1) -> None:
         """A count of -1 removes the pod. A pod that is on no known node takes nothing."""
-        if node is None or node not in self.nodes:
+        self.add_all(pod, {node: count})
+
+    def add_all(self, pod: Pod, counts: Mapping[str | None, int]) -> None:
+        """Adds so many such pods to each of these nodes."""
+        hosts = {node: count for node, count in counts.items() if node is not None and node in self.nodes}
+        if not hosts:
             return
         with suppress(QuantityError):
-            self.taken[node].update({name: count * n for name, n in {**pod_size(pod.spec), PODS: 1}.items()})
+            size = {**pod_size(pod.spec), PODS: 1}
+            for node, count in hosts.items():
+                self.taken[node].update({name: count * amount for name, amount in size.items()})
         namespace = pod.meta.namespace or ""
         alike = (namespace, frozenset(pod.labels.items()), pod.meta.deletion_timestamp is not None)
-        self._hosts[alike][node] += count
+        self._hosts[alike].update(hosts)
         for label in (None, *pod.labels.items()):
             self._pods[label].add(alike)
         for term in pod.spec.anti_affinity_terms:
             terms = self._anti_affinities[_labels_of(term)[-1]]
-            terms.setdefault(repr((term, namespace)), (term, namespace, Counter()))[2][node] += count
+            terms.setdefault(repr((term, namespace)), (term, namespace, Counter()))[2].update(hosts)
 
     def selects(self, term: PodTerm, own_namespace: str, namespace: str, labels: Mapping[str, str]) -> bool:
         """Whether the term, of a pod in `own_namespace`, selects a pod in `namespace` that has these labels."""
@@ -93,7 +100,7 @@ class Fit:
         self.size = {name: amount for name, amount in {**pod_size(pod.spec), PODS: 1}.items() if amount}
         storage = occupancy.snapshot.storage
         reaches = storage.reaches(pod.spec, self._namespace) if storage and pod.spec.has_claims else []
-        self._volumes = [each for reach in reaches for each in reach.nodes]
+        self.volumes = [each for reach in reaches for each in reach.nodes]
         self._spreads = {
             at: each for at, each in enumerate(pod.spec.topology_spread_constraints or ()) if each.is_required
         }
@@ -107,13 +114,26 @@ class Fit:
             return Misfit.TAINT
         if any(taken[name] + amount > node.allocatable.get(name, 0) for name, amount in self.size.items()):
             return Misfit.ROOM
-        if self._volumes and not node.matches(self._volumes):
+        if self.volumes and not node.matches(self.volumes):
             return Misfit.VOLUME
         if any(key not in labels or counts[labels[key]] > most for key, counts, most in self._spread_limits):
             return Misfit.SPREAD
         if any(key not in labels or (values and labels[key] not in values) for key, values in self._partners):
             return Misfit.AFFINITY
         return None if self._shunned.isdisjoint(labels.items()) else Misfit.ANTI_AFFINITY
+
+    def open_domains(self) -> list[Expression]:
+        """Returns what the pod's spreads and affinities ask of a new node's labels, given where other pods run."""
+        closed: defaultdict[str, set[str]] = defaultdict(set)
+        for key, value in self._shunned:
+            closed[key].add(value)
+        for key, counts, most in self._spread_limits:
+            closed[key].update(value for value, count in counts.items() if count > most)
+        found = [Expression(key, "NotIn", sorted(values)) for key, values in sorted(closed.items()) if values]
+        beside = ((key, sorted(filter(None, values))) for key, values in self._partners if values)
+        return found + [
+            Expression(key, "In", values) if values else Expression(key, "Exists") for key, values in beside
+        ]
 
     def _values(self, key: str, hosts: Iterable[str]) -> set[str]:
         return {labels[key] for host in hosts if key in (labels := self._occupancy.nodes[host].labels)}
@@ -137,12 +157,12 @@ class Fit:
     @cached_property
     def _spread_limits(self) -> list[tuple[str, Counter[str], int]]:
         """For each spread: its key, the pods in each domain, and the most that a domain may have before this pod."""
-        return [self._spread_limit(each, at in self._added.honour_taints) for at, each in self._spreads.items()]
+        return [self._spread_limit(each, at) for at, each in self._spreads.items()]
 
-    def _spread_limit(self, spread: Spread, honours_taints: bool) -> tuple[str, Counter[str], int]:
+    def _spread_limit(self, spread: Spread, at: int) -> tuple[str, Counter[str], int]:
         wanted: list[AnyOf] = [[[Expression(each.topology_key, "Exists") for each in self._spreads.values()]]]
         wanted += [] if spread.node_affinity_policy == "Ignore" else self.wanted
-        honours_taints |= spread.node_taints_policy == "Honor"
+        honours_taints = at in self._added.honour_taints or spread.node_taints_policy == "Honor"
         tolerations = self.tolerations if honours_taints else [Toleration(operator="Exists")]
         domain_of, domains = self._occupancy.domains(spread.topology_key, wanted, tolerations)
         labels, selector = self._pod.labels, spread.label_selector
@@ -154,7 +174,11 @@ class Fit:
                 own or selector != LabelSelector()
             ):  # The scheduler counts none for an empty selector.
                 counts[domain_of[host]] += pods
-        least = min(counts.values()) if len(counts) == domains >= (spread.min_domains or 1) else 0
+        least = (
+            min(counts.values())
+            if len(counts) == domains >= (spread.min_domains or self._added.min_domains.get(at, 1))
+            else 0
+        )
         return spread.topology_key, counts, least + spread.max_skew - _matches(selector, labels)
 
 

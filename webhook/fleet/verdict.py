@@ -76,10 +76,14 @@ def verdicts(
     # A detour says where a pod may go meanwhile, and not where it belongs.
     enforcing, snapshot = policy.enforcing(), replace(snapshot, detours=Detours({}, snapshot.detours.served_until))
 
+    last: list[tuple[Pod, int | None, Decision, Target]] = []
+
     def judge(pod: Pod, location: Location, slot: int | None) -> Verdict:
-        namespace = snapshot.namespace(pod.meta.namespace or "")
-        decision = decide(pod, namespace, enforcing, snapshot, slot=slot)
-        target = Target.of(decision, policy.audits(namespace.name))
+        if not last or last[0][0] is not pod or last[0][1] != slot:  # Replicas in a row may share one object.
+            namespace = snapshot.namespace(pod.meta.namespace or "")
+            decision = decide(pod, namespace, enforcing, snapshot, slot=slot)
+            last[:] = [(pod, slot, decision, Target.of(decision, policy.audits(namespace.name)))]
+        _, _, decision, target = last[0]
         return Verdict(state_of(location, target, nodes), pod, location, target, decision)
 
     siblings: defaultdict[object, list[Verdict]] = defaultdict(list)

@@ -11,6 +11,7 @@ from webhook.documents.text import InputError, Source, UnreadableFileError, deco
 from webhook.documents.yaml_reader import Document, KeyPath, read_yaml
 from webhook.engine.basics.globs import Globs
 from webhook.engine.basics.wording import few_suggestions, listed
+from webhook.engine.tiers.move_back import MoveBack
 from webhook.engine.tiers.policy import Policy
 from webhook.policy.check_rendered import check_rendered
 from webhook.policy.compile_conditions import Conditions
@@ -18,9 +19,9 @@ from webhook.policy.compile_machines import compile_machines
 from webhook.policy.compile_rules import compile_rules
 from webhook.policy.compile_tiers import compile_template, compile_tiers, destinations, names_nothing
 from webhook.policy.faults import Fault, PolicyError, duplicates_in, report
-from webhook.policy.schema import PolicyFile, SkipSection
+from webhook.policy.schema import MoveBackSection, PolicyFile, SkipSection
 from webhook.policy.shape import check_shape
-from webhook.policy.values import parse_duration
+from webhook.policy.values import parse_duration, parse_window
 
 MAX_BYTES = 2**20  # What a ConfigMap holds.
 BLANK = "the policy is empty, so it steers nothing; if that is meant, write {}"
@@ -136,7 +137,13 @@ def _compile(file: PolicyFile, faults: list[Fault]) -> Policy:
         pool_labels=file.pool_labels,
         accelerators=Globs(file.accelerators),
         rescue_after=parse_duration(file.rescue.after) if file.rescue else None,
+        move_back=_move_back(file.move_back) if file.move_back else None,
     )
+
+
+def _move_back(section: MoveBackSection) -> MoveBack:
+    window = parse_window(section.window) if section.window else None
+    return MoveBack(section.at_once, parse_duration(section.min_age), window)
 
 
 def _follows_from(dropped: KeyPath, path: KeyPath) -> bool:

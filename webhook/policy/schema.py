@@ -28,6 +28,7 @@ from webhook.policy.values import (
     TemplatedValue,
     Text,
     TierName,
+    Window,
 )
 from webhook.policy.when_schema import WhenSection
 
@@ -230,6 +231,17 @@ class RescueSection(Section):
     """How long a pod waits before it is loosened. An overflow's own `after` counts for its tiers."""
 
 
+class MoveBackSection(Section):
+    """Evicts pods that overflowed or took a detour, once their tier has room. This needs the component `move-back`."""
+
+    at_once: Annotated[int, Field(ge=1, le=100)] = 1
+    """How many pods, each of another workload, may be on their way at a time."""
+    min_age: Duration = "10m"
+    """How old a pod must be before it is moved."""
+    window: Window | None = None
+    """The time of day, in UTC, in which moves may start, such as 22:00-06:00. The default is all day."""
+
+
 class PolicyFile(Section):
     """A poolfit policy."""
 
@@ -254,6 +266,7 @@ class PolicyFile(Section):
     machines: MachinesSection | None = None
     skip: SkipSection | None = None
     rescue: RescueSection | None = None
+    move_back: MoveBackSection | None = None
     pool_labels: Many[LabelKey] = POOL_LABELS
     """A pod is left alone if it uses one of these labels to select nodes that belong to no tier."""
     accelerators: Many[Annotated[str, Field(min_length=1, max_length=317)]] = ACCELERATORS

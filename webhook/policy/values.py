@@ -68,6 +68,22 @@ def _check_duration(text: str) -> str:
     return f"{parse_duration(text)}s"
 
 
+def parse_window(text: str) -> tuple[int, int]:
+    """Returns the start and the end in minutes since midnight."""
+    match = re.fullmatch(r"([01]?[0-9]|2[0-4]):([0-5][0-9]) *- *([01]?[0-9]|2[0-4]):([0-5][0-9])", text.strip())
+    if match is None:
+        raise ValueError(f"{quoted(text)} is not a time of day; write a start and an end in UTC, such as 22:00-06:00")
+    start, end = (int(hour) * 60 + int(minute) for hour, minute in (match.group(1, 2), match.group(3, 4)))
+    if (end - start) % (24 * 60) == 0:
+        raise ValueError(f"{quoted(text)} ends when it starts; for the whole day, leave the window out")
+    return start, end
+
+
+def _check_window(text: str) -> str:
+    parse_window(text)
+    return text
+
+
 def _check_resource_name(name: str) -> str:
     if "/" in name or name.startswith(("hugepages-", "attachable-volumes-")) or name in _BUILT_IN:
         return check_label_key(name)
@@ -158,6 +174,7 @@ ResourceName = Annotated[str, AfterValidator(_check_resource_name)]
 Text = Annotated[str, WithJsonSchema(_SCALAR)]
 Amount = Annotated[str, WithJsonSchema({"type": ["string", "number"]})]
 Duration = Annotated[str, AfterValidator(_check_duration)]
+Window = Annotated[str, AfterValidator(_check_window)]
 Price = Annotated[float, Field(ge=0, le=10**9, allow_inf_nan=False)]
 NodeCount = Annotated[int, Field(ge=0, le=10**5)]
 Amounts = dict[ResourceName, Amount]

@@ -28,6 +28,7 @@ spec:
             - "--host=::"
             - --metrics-port={{ .Values.metricsPort }}
             - --namespace={{ .Release.Namespace }}
+            - --service={{ $name }}
             - --webhook-config={{ $name }}
           ports:
             - { name: metrics, containerPort: {{ .Values.metricsPort }} }

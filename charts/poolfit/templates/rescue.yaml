@@ -76,7 +76,7 @@ kind: Role
 metadata:
   {{- include "poolfit.metadata" (list . "-detours-write") | nindent 2 }}
 rules:
-  - { apiGroups: [""], resources: [configmaps], resourceNames: [poolfit-detours], verbs: [create, patch] }
+  - { apiGroups: [""], resources: [configmaps], resourceNames: [poolfit-detours], verbs: [create, get, patch] }
   - { apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [poolfit-rescue], verbs: [patch] }
 ---
 apiVersion: rbac.authorization.k8s.io/v1

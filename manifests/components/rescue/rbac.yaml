@@ -50,7 +50,7 @@ metadata:
   name: poolfit-detours-write
   namespace: poolfit-system
 rules:
-  - { apiGroups: [""], resources: [configmaps], resourceNames: [poolfit-detours], verbs: [create, patch] }
+  - { apiGroups: [""], resources: [configmaps], resourceNames: [poolfit-detours], verbs: [create, get, patch] }
   - { apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [poolfit-rescue], verbs: [patch] }
 ---
 apiVersion: rbac.authorization.k8s.io/v1

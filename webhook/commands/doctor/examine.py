@@ -7,8 +7,8 @@ from webhook.cluster.installation import Installation
 from webhook.cluster.objects import FOR_PREVIEWS, Objects
 from webhook.cluster.resources import DAEMONSETS, NAMESPACES, NODES
 from webhook.commands.doctor.certificate import check_certificate
+from webhook.commands.doctor.controller import check_controller
 from webhook.commands.doctor.finding import Finding, fault, note
-from webhook.commands.doctor.overflow import check_overflow
 from webhook.commands.doctor.pods import PodCheck
 from webhook.commands.doctor.probe import check_answering
 from webhook.commands.doctor.tiers import check_tiers
@@ -65,7 +65,7 @@ def examine(
     pods.examine(api.unfinished_pods() if webhook else (), ApiDefaults(objects))
     tiers = policy.tiers | dict(sorted(pods.computed_tiers.items()))
     yield from check_tiers(list(tiers.values()), nodes, DaemonOverhead(objects), policy)
-    yield from check_overflow(api, installation, policy, nodes)
+    yield from check_controller(api, installation, policy, nodes)
     if webhook:
         yield from pods.findings(webhook_is_blind=any(finding.code == "cluster-unseen" for finding in answered))
 

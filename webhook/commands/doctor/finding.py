@@ -18,6 +18,10 @@ class Finding:
     """Scripts rely on these codes. docs/doctor.md lists them."""
     message: str
     remedy: str | None = None
+    kind: str | None = None
+    namespace: str | None = None
+    name: str | None = None
+    """These three name the workload, in a finding about pods."""
 
 
 ok, note, fault = (partial(Finding, level) for level in Level)

@@ -6,38 +6,40 @@ import msgspec
 
 from webhook.cluster.api import Object
 from webhook.commands.doctor.finding import Finding, Level, fault, note, ok
-from webhook.commands.doctor.restart import Restarts
+from webhook.commands.doctor.restart import risk_of_restarting
 from webhook.engine.basics.wording import counted, shorten
 from webhook.engine.nodes.node import Node
 from webhook.engine.nodes.selectors import of_pod
-from webhook.engine.pod import Owner, Pod
+from webhook.engine.pod import Pod
 from webhook.engine.record.record import record_of
 from webhook.engine.snapshot.snapshot import Snapshot
 from webhook.engine.tiers.policy import Policy
-from webhook.engine.tiers.slots import owner_of
 from webhook.engine.tiers.tier import Tier
 from webhook.fleet.api_defaults import ApiDefaults
 from webhook.fleet.fit import Occupancy
 from webhook.fleet.location import Location, Pools, spelled
+from webhook.fleet.owners import WorkloadName, edited_owner
+from webhook.fleet.room import Room
 from webhook.fleet.split_balance import SplitBalance
 from webhook.fleet.submitted import as_submitted, schedulers_complaint
 from webhook.fleet.verdict import State, Verdict, verdicts
 
-_REDIVIDE = "`kubectl rollout restart` divides them anew, and keepOnScaleDown: true keeps a Deployment divided"
+_MOVE = "`poolfit move` lists them, and with --apply moves each once there is room for it"
+_REDIVIDE = f"{_MOVE}; keepOnScaleDown: true keeps a Deployment divided"
 _BLIND = "the webhook cannot see all of the cluster, and might send them where they cannot run"
-_RECREATE = "re-create them, as by `kubectl rollout restart`: a pod's nodeSelector cannot be changed"
 _KINDS = {
     "pod-pending": (
         Level.FAULT,
         "unless the pool is just scaling up, `poolfit why POD` names the constraint and the remedy",
     ),
-    "pod-missed": (Level.FAULT, _RECREATE),
+    "pod-missed": (Level.FAULT, _MOVE),
     "pod-unplaceable": (
         Level.FAULT,
         "change the pod or the policy; `kubectl get pod -o yaml | poolfit explain -` has each step",
     ),
-    "pod-overflowed": (Level.NOTE, "nothing; poolfit moves no pod back, and docs/overflow.md says what can"),
-    "pod-outdated": (Level.NOTE, f"nothing, or to move them now, {_RECREATE}"),
+    "pod-overflowed": (Level.NOTE, f"nothing, with moveBack in the policy; else {_MOVE}"),
+    "pod-detoured": (Level.NOTE, f"check that their tier has nodes, and is spelled right; {_MOVE}, as does moveBack"),
+    "pod-outdated": (Level.NOTE, f"nothing, or {_MOVE}"),
 }
 
 
@@ -49,8 +51,8 @@ class PodCheck:
         self._seen = 0
         self._waiting: dict[Location, str] = {}
         self._audited: set[Location] = set()
-        self._drifted: dict[str, SplitBalance] = {}
-        self._troubles: dict[str, dict[tuple[str, str], list[Verdict]]] = {code: {} for code in _KINDS}
+        self._drifted: dict[WorkloadName, SplitBalance] = {}
+        self._troubles: dict[str, dict[tuple[WorkloadName, str], list[Verdict]]] = {code: {} for code in _KINDS}
         self.computed_tiers: dict[str, Tier] = {}
         """The tiers that rules compute for these pods, which no list in the policy names."""
 
@@ -58,8 +60,7 @@ class PodCheck:
         for verdict in verdicts(self._in_scope(manifests, defaults), self._policy, self._snapshot, self._nodes):
             self._seen += 1
             pod, tier = verdict.pod, verdict.decision.tier
-            owner = owner_of(pod) or Owner("Pod", pod.meta.name or "")
-            workload = f"{owner.kind} {pod.meta.namespace}/{owner.name}"
+            workload = edited_owner(WorkloadName("Pod", pod.meta.namespace or "", pod.meta.name or ""), pod.meta)
             if tier and tier.computed:
                 self.computed_tiers[tier.name] = tier
             if verdict.balance and verdict.balance.drifted:
@@ -74,15 +75,18 @@ class PodCheck:
             counts = ", ".join(f"{split.actual[tier]} on tier {tier.name} for {n}" for tier, n in split.wanted.items())
             message = f"{workload} has drifted from split {split.division.split.name}: {counts}"
             if split.under_floor:
-                yield fault("split-under-floor", f"{message}, which is under its floor", _REDIVIDE)
+                yield fault("split-under-floor", f"{message}, which is under its floor", _REDIVIDE, *workload)
             else:
-                yield note("split-drifted", message, _REDIVIDE)
-        restarts = Restarts(self._occupancy)
+                yield note("split-drifted", message, _REDIVIDE, *workload)
+        room = Room(self._occupancy)
         for code, (level, usual) in _KINDS.items():
             for (workload, what), pods in sorted(self._troubles[code].items()):
-                risk = _RECREATE in usual and (_BLIND if webhook_is_blind else restarts.risk(pods))
-                remedy = f"do not re-create them yet: {risk}" if risk else usual
-                yield Finding(level, code, f"{workload}, {counted(len(pods), 'pod')}: {what}", remedy)
+                is_stale = code in ("pod-missed", "pod-outdated")
+                risk = is_stale and (_BLIND if webhook_is_blind else risk_of_restarting(pods, room))
+                remedy = f"do not re-create them yet: {risk}; `poolfit move` waits for room" if risk else usual
+                # Audit mode is the way to begin, so what it left behind is no fault.
+                own = Level.NOTE if code == "pod-missed" and pods[0].location in self._audited else level
+                yield Finding(own, code, f"{workload}, {counted(len(pods), 'pod')}: {what}", remedy, *workload)
 
     def _in_scope(self, manifests: Iterable[Object], defaults: ApiDefaults) -> Iterator[tuple[Pod, Location]]:
         """Yields the pods to judge. Every pod takes room on its node, whether it is judged or not."""
@@ -120,6 +124,9 @@ class PodCheck:
             node = self._nodes[location.node_name or ""]
             host = next((name for name in decision.overflow if node.matches(self._policy.tiers[name].wanted)), None)
             return "pod-overflowed", f"on tier {host}, as overflow from tier {now.tier}"
+        if state is State.DETOURED and location.node_name:
+            how = "by a detour from" if location.added.detour else "loose, and away from"
+            return "pod-detoured", f"on {self._pools.name(location)}, {how} tier {now.tier}"
         if state.is_misplaced:
             return "pod-outdated", f"on {self._pools.name(location)}, and would now get {destination}"
         return None

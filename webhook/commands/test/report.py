@@ -60,7 +60,7 @@ def _failure(result: Result) -> Iterator[str]:
     yield from (line.plain for line in trace(result.explanation))
 
 
-def _spelled(facts: Mapping[str, str | None]) -> str:
+def _spelled(facts: Mapping[str, object]) -> str:
     return printable(", ".join(f"{key} {value}" if value else f"no {key}" for key, value in facts.items()))
 
 

@@ -29,6 +29,10 @@ class Expectation(Section):
     """The expected tier, or null to expect none."""
     machine_type: Text | None = None
     """The expected machine type, or null to expect none."""
+    split: Text | None = None
+    """The expected split, or null to expect none. `tier` is then that of the first replica."""
+    replicas: dict[Text, Annotated[int, Field(ge=0)]] = {}
+    """How many of the workload's replicas each tier gets. For a `pod`, as many replicas as these add up to."""
     outcome: Annotated[Outcome, _one_of(Outcome)] = Outcome.PLACED
     reason: Annotated[Reason, _one_of(Reason)] = Reason.RULE
 

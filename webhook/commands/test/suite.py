@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from webhook.cluster.objects import Objects
 from webhook.commands.explain.steps import Explanation, explain_all
@@ -28,13 +29,13 @@ class Result:
     name: str
     file: str
     line: int
-    expected: dict[str, str | None]
+    expected: dict[str, Any]
     explanation: Explanation
     """The explanation for the first workload that fails, or for the first workload if none fails."""
 
     @property
-    def got(self) -> dict[str, str | None]:
-        return _got(self.explanation)
+    def got(self) -> dict[str, Any]:
+        return _got(self.explanation, self.expected)
 
     @property
     def passed(self) -> bool:
@@ -99,7 +100,9 @@ class Run:
                 raise InputError(f"{where}: {listed([case.manifest or ''])} has no pod or workload to test")
             reached.update(each.decision.naming.rule for each in explanations if each.decision.naming)
             expected = case.expect.model_dump(mode="json", by_alias=True, exclude_unset=True)
-            failing = [each for each in explanations if not expected.items() <= _got(each).items()]
+            failing = [
+                each for each in explanations if not all(_got(each, expected)[key] == expected[key] for key in expected)
+            ]
             name = case.name or case.manifest or f"test {index + 1}"
             self.results.append(Result(name, name_of(path), line, expected, (failing or explanations)[0]))
 
@@ -124,7 +127,13 @@ def _subjects(case: Case, path: Path, where: str) -> Iterator[Found]:
         yield from read_objects(read_source(path.parent / (case.manifest or "")))
 
 
-def _got(explanation: Explanation) -> dict[str, str | None]:
-    decision = explanation.decision
-    tier = decision.tier.name if decision.tier else None
-    return {"tier": tier, "machineType": decision.machine_type, "outcome": decision.outcome, "reason": decision.reason}
+def _got(explanation: Explanation, expected: dict[str, Any]) -> dict[str, Any]:
+    decision, workload = explanation.decision, explanation.workload
+    tier, division = decision.tier.name if decision.tier else None, decision.division
+    got = {"tier": tier, "machineType": decision.machine_type, "outcome": decision.outcome, "reason": decision.reason}
+    if "replicas" not in expected:
+        return got | {"split": division.split.name if division else None}
+    replicas = sum(expected["replicas"].values()) if workload.kind == "Pod" else workload.replicas
+    counts = {each.name: n for each, n in division.of_replicas(replicas).items()} if division else {tier: replicas}
+    shown = dict.fromkeys(expected["replicas"], 0) | {name: n for name, n in counts.items() if name and n}
+    return got | {"split": division.split.name if division else None, "replicas": shown}

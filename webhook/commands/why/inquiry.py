@@ -1,6 +1,7 @@
 """Gathers what `why` reports on some pods, as far as the user's rights allow."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from msgspec.structs import replace
 
@@ -10,6 +11,7 @@ from webhook.cluster.objects import FOR_PREVIEWS, STORAGE, Objects
 from webhook.cluster.resources import LIMIT_RANGES, NODES, PODS, RUNTIME_CLASSES
 from webhook.commands.explain.steps import explain_one
 from webhook.commands.why.ask_webhook import ask_webhook
+from webhook.commands.why.heard import Heard, hear
 from webhook.commands.why.obstacle import Obstacle, obstacle_of
 from webhook.commands.why.subject import Subject
 from webhook.commands.workloads import Workload, Workloads
@@ -42,6 +44,10 @@ class Account:
     complaint: str | None = None
     not_started: str | None = None
     """Why the kubelet has not started a pod that has its node."""
+    refusal: str | None = None
+    """What an autoscaler says of it."""
+    advice: str | None = None
+    """Why poolfit's controller does not help it."""
 
 
 @dataclass
@@ -139,7 +145,18 @@ class Inquirer:
             return Account(*known, not_started=_not_started(manifest))
         complaint = schedulers_complaint(manifest)
         seen = nodes if NODES in self._objects.known else None
-        return Account(*known, obstacle_of(pod, workload.pod, record, complaint, seen), complaint)
+        obstacle, uid = obstacle_of(pod, workload.pod, record, complaint, seen), manifest["metadata"].get("uid")
+        return Account(*known, obstacle, complaint, None, self._heard.refusals.get(uid), self._heard.advice.get(uid))
+
+    @cached_property
+    def _heard(self) -> Heard:
+        try:
+            return hear(self._api, self._inquiry.subject.name.namespace)
+        except ClusterError as error:
+            if error.status != 403:
+                raise
+            self._inquiry.unseen.append("events")
+            return Heard({}, {})
 
     def _webhooks_answer(self, workload: Workload) -> Target | None:
         """The webhook sees all of the cluster, so it is asked where the user does not."""

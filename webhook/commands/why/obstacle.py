@@ -64,6 +64,8 @@ class Obstacle(NamedTuple):
     """Scripts rely on these codes. docs/why.md lists them."""
     cause: str
     remedy: str
+    tier: str | None = None
+    """The tier, if the pod could use more nodes were it not kept to that."""
 
 
 def obstacle_of(
@@ -72,22 +74,41 @@ def obstacle_of(
     """Tells why a pod has no node. `nodes` is None if the user may not list them."""
     if pod.spec.scheduling_gates:
         return Obstacle("gated", "it has scheduling gates", "whatever added them, such as a queue, must remove them")
-    tier = record.tier if record and record.added and record.added.narrows else None
+    tier = record.tier if record and record.added and record.added.narrows and not record.loose else None
     if nodes is not None and (obstacle := _among_nodes(pod, submitted, tier, nodes)):
-        return obstacle
+        return obstacle._replace(tier=tier) if _has_more_without_tier(pod, submitted, "", nodes) else obstacle
     if complaint is None:
         return Obstacle(
             "untried", "no scheduler has tried it yet", "wait, or see that its schedulerName is one that runs"
         )
     for code, pattern, cause, remedy in _BY_THE_SCHEDULER:
         if re.search(pattern, complaint):
-            return _full(complaint, tier, nodes is not None) if code == "full" else Obstacle(code, cause, remedy)
+            obstacle = _full(complaint, tier, nodes is not None) if code == "full" else Obstacle(code, cause, remedy)
+            is_ours = tier and code != "claim" and _has_more_without_tier(pod, submitted, complaint, nodes)
+            return _blamed_on(tier, obstacle) if tier and is_ours else obstacle
     if nodes is None and re.search("affinity/selector|taint|unschedulable|no nodes available", complaint):
         wanted = f"no node of tier {tier} is there and open to it" if tier else "no node with its labels is open to it"
         return Obstacle(
             "no-open-node", wanted, f"wait for an autoscaler, or {_ADMIN} to check that pool and its taints"
         )
     return Obstacle("other", "something that poolfit does not check", "see the scheduler's words")
+
+
+def _has_more_without_tier(pod: Pod, submitted: Pod, complaint: str, nodes: Mapping[str, Node] | None) -> bool:
+    if nodes is None:
+        return "affinity/selector" in complaint
+    held, free = (Fit(Occupancy(nodes), each) for each in (pod, submitted))
+    barred = (Misfit.LABELS, Misfit.TAINT, Misfit.ROOM)
+    return any(held.misfit(node) is Misfit.LABELS and free.misfit(node) not in barred for node in nodes.values())
+
+
+def _blamed_on(tier: str, obstacle: Obstacle) -> Obstacle:
+    """The developer's own constraints are sound, and only too much for the few nodes that poolfit leaves the pod."""
+    if obstacle.code == "full":
+        return obstacle._replace(tier=tier)
+    cause = f"poolfit keeps it to tier {tier}, and there {obstacle.cause}"
+    remedy = f"{_ADMIN} for more nodes in tier {tier} or for rescue in the policy, or ask for another tier"
+    return Obstacle(obstacle.code, cause, remedy, tier)
 
 
 def _among_nodes(pod: Pod, submitted: Pod, tier: str | None, nodes: Mapping[str, Node]) -> Obstacle | None:

@@ -55,6 +55,10 @@ def _lines(account: Account) -> Iterator[tuple[str, str]]:
         yield "cause", f"not placement: it has a node, where it waits with {account.not_started}"
     if account.complaint:
         yield "scheduler", account.complaint
+    if account.refusal:
+        yield "autoscaler", account.refusal
+    if account.advice:
+        yield "controller", account.advice
     if account.obstacle:
         yield "cause", account.obstacle.cause
         yield "remedy", _remedy(account) or ""
@@ -70,7 +74,11 @@ def _record(record: Record) -> Iterator[tuple[str, str]]:
     yield "decided", f"{_destination(record)}{_mode(record)}: {message or record.reason}"
     if record.added and (added := describe(record.added)):
         yield "added", added
-    if record.overflow:
+    if record.detour:
+        yield "detour", "its owner's earlier pods found no node, so it is held less tightly until they move back"
+    elif record.overflow and record.added and not record.added.node_affinity.preferred and not record.opened:
+        yield "overflow", f"if it finds no node, it is made again, open to tier {listed(record.overflow)}"
+    elif record.overflow:
         opened = f"; opened to it so far: {listed(record.opened)}" if record.opened else ""
         yield "overflow", f"it may also run on tier {listed(record.overflow)}{opened}"
     if record.unseen:
@@ -105,8 +113,8 @@ def _remedy(account: Account) -> str | None:
         now = account.target.record
         changed = " as that is now" if record and record.tier == now.tier else ""
         return f"re-create the pod, as a controller does when it is deleted: it would get {_destination(now)}{changed}"
-    if record and obstacle.code in ("full", "no-node", "no-open-node") and record.overflow:
-        if closed := [name for name in record.overflow if name not in record.opened]:
+    if record and obstacle.code in ("full", "no-node", "no-open-node") and record.overflow and not record.loose:
+        if closed := [name for name in record.overflow[record.detour :] if name not in record.opened]:
             return f"if tier {closed[0]} opens after a wait, `poolfit controller` does that; else add nodes"
         return "every overflow tier is open to it already, so more nodes are needed"
     return obstacle.remedy
@@ -147,5 +155,8 @@ def _account(account: Account) -> dict[str, Any]:
             "cause": obstacle.cause,
             "remedy": _remedy(account),
             "scheduler": account.complaint,
+            "tier": obstacle.tier,
+            "autoscaler": account.refusal,
+            "controller": account.advice,
         },
     }

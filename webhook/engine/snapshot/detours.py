@@ -17,7 +17,7 @@ Key = tuple[str, str, str]
 """A namespace, an owner's UID and a tier. Anyone can name any owner, so the namespace is part of it."""
 
 
-class Detour(View, frozen=True):
+class Detour(View, frozen=True, omit_defaults=True):
     namespace: str
     owner: str
     tier: str
@@ -29,10 +29,16 @@ class Detour(View, frozen=True):
     """When the step was taken, in seconds since 1970."""
     name: str = ""
     """The owner's kind and name, for people."""
+    paused_until: int = 0
+    """While a pod is moved back, its replacement must be pinned, or the scheduler might prefer an emptier node."""
 
     @property
     def key(self) -> Key:
         return self.namespace, self.owner, self.tier
+
+    @property
+    def is_paused(self) -> bool:
+        return time.time() < self.paused_until
 
 
 class Detours(Struct, frozen=True):

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from webhook.engine.basics.reasons import Reason
 from webhook.engine.checks.demand import Demand
+from webhook.engine.checks.labels import WrongLabel
 from webhook.engine.checks.namespace import Forbidden
 from webhook.engine.checks.never import Never
 from webhook.engine.nodes.selectors import matches, of_selector
@@ -129,6 +130,8 @@ class _Search:
         if found := self._first(trial.passes):
             return self._placed(*found, "")
         first = self._first(lambda tier: not trial.judgement(tier).by_policy)
+        if first is None and (own := self._selects_other_nodes()):
+            return Placement(Reason.ALONE_LABELS, f"left alone: {own}", None, trial.judgements, follows=trial.to_follow)
         if first is None:
             message = (
                 f"no tier fits: {self._rejected() or 'auto has only accelerator tiers, and the pod requests none'}"
@@ -147,6 +150,20 @@ class _Search:
             return self._placed(*found, f"no node takes the pod now: {trial.judgement(found[0])}")
         message = f"left alone: {judgement.with_advice}"
         return Placement(judgement.rejection.reason, message, None, trial.judgements, True, follows=trial.to_follow)
+
+    def _selects_other_nodes(self) -> Judgement | None:
+        """A pod that selects Arm, Windows or spot for itself has no use for the tiers of `auto`, and is no misfit."""
+        trial = self._trial
+        if self._naming.tier or not trial.demand.labels:
+            return None
+        offers = self._policy.auto.candidates(trial.demand)
+        ruled_out = (
+            each for offer in offers if isinstance((each := trial.judgement(offer.tier)).rejection, WrongLabel)
+        )
+        if (found := next(ruled_out, None)) is None or (trial.sifter and trial.runs_as_it_is()):
+            return found
+        others = (tier for tier in self._policy.tiers.values() if tier.selects and not tier.auto)
+        return found if any(map(trial.passes, others)) else None
 
     def _first(self, accepts: Callable[[Tier], bool]) -> tuple[Tier, int] | None:
         """Returns the first accepted tier and its position among the fallbacks, which is -1 for the named tier."""

@@ -115,11 +115,9 @@ def _overflow(tier: Tier, trial: Trial, policy: Policy) -> tuple[Tier, ...]:
 def _step_of(pod: Pod, tier: Tier, trial: Trial, policy: Policy, detours: Detours) -> int:
     owner = owner_of(pod)
     detour = detours.by_key.get((trial.demand.namespace, owner.uid, tier.name)) if owner else None
-    return (
-        detour.step
-        if detour and policy.rescue_after is not None and detour.fingerprint == policy.fingerprint(tier)
-        else 0
-    )
+    if detour is None or policy.rescue_after is None or detour.fingerprint != policy.fingerprint(tier):
+        return 0
+    return 0 if detour.is_paused else detour.step
 
 
 def without_selector(opened: Sequence[Tier], by_name: bool, trial: Trial, policy: Policy) -> tuple[Tier, str]:

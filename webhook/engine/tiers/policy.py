@@ -15,6 +15,7 @@ from webhook.engine.nodes.selectors import NODE_NAME
 from webhook.engine.quantity import CPU, MEMORY, Resources
 from webhook.engine.tiers.auto import AutoTiers
 from webhook.engine.tiers.machine_types import Machines
+from webhook.engine.tiers.move_back import MoveBack
 from webhook.engine.tiers.rules import RuleBook
 from webhook.engine.tiers.tier import AUTO, Tier
 
@@ -40,6 +41,7 @@ class Policy:
         pool_labels: Collection[str],
         accelerators: Globs,
         rescue_after: int | None = None,
+        move_back: MoveBack | None = None,
     ) -> None:
         self.digest = digest
         self.audit = audit
@@ -58,6 +60,7 @@ class Policy:
         self.accelerators = accelerators
         self.rescue_after = rescue_after
         """Seconds, or None if the policy has no `rescue`."""
+        self.move_back = move_back
         self.auto = AutoTiers(self.tiers.values(), accelerators)
 
         self.askable = {name.lower(): name for name in [*self.tiers, *([AUTO] if self.auto.offers else [])]}

@@ -29,13 +29,21 @@ class Owners:
         return self._remembered(namespace, owner, time.monotonic() // _REMEMBERED_SECONDS)
 
     def _objection(self, namespace: str, owner: Owner, waiting: int) -> str | None:
-        path = _PATHS.get((owner.api_version, owner.kind))
-        if path is None:
-            return f"a {owner.kind} of {owner.api_version} is not known to replace its pods"
-        found = self._api.find(path.format(namespace, quote(owner.name, safe="")), timeout=10)
-        if found is None or found["metadata"]["uid"] != owner.uid or found["metadata"].get("deletionTimestamp"):
-            return f"its {owner.kind} is gone, so nothing would replace it"
+        found = read_owner(self._api, namespace, owner)
+        if isinstance(found, str):
+            return found
         return _harm_to(found, waiting) if owner.kind == "Job" else None
+
+
+def read_owner(api: Api, namespace: str, owner: Owner) -> Object | str:
+    """Returns the owner, or else why it cannot be counted on to replace a pod."""
+    path = _PATHS.get((owner.api_version, owner.kind))
+    if path is None:
+        return f"a {owner.kind} of {owner.api_version} is not known to replace its pods"
+    found = api.find(path.format(namespace, quote(owner.name, safe="")), timeout=10)
+    if found is None or found["metadata"]["uid"] != owner.uid or found["metadata"].get("deletionTimestamp"):
+        return f"its {owner.kind} is gone, so nothing would replace it"
+    return found
 
 
 def _harm_to(job: Object, waiting: int) -> str | None:

@@ -19,8 +19,8 @@ _QUIET_SECONDS = 600
 class Events:
     """An Event's name follows from its content, so several controllers write it once, and so do an owner's pods."""
 
-    def __init__(self, api: Api) -> None:
-        self._api = api
+    def __init__(self, api: Api, component: str = "poolfit-controller") -> None:
+        self._api, self._component = api, component
         self._write_once = lru_cache(4096)(self._write)
 
     def tell(self, pod: Pod, uid: str, reason: str, message: str, *, warns: bool = False, waited: str = "") -> None:
@@ -47,7 +47,7 @@ class Events:
             "type": kind,
             "reason": reason,
             "message": shorten(printable(message), 1000),
-            "source": {"component": "poolfit-controller"},
+            "source": {"component": self._component},
             "firstTimestamp": now,
             "lastTimestamp": now,
             "count": 1,

@@ -1,0 +1,6 @@
+# Lets the controller evict running pods, for a policy with `moveBack`. List it after the component `controller`.
+apiVersion: kustomize.config.k8s.io/v1alpha1
+kind: Component
+resources:
+  - limits.yaml
+  - rbac.yaml

@@ -1,0 +1,75 @@
+"""Writes what `move` found or did, as text and as JSON."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from rich.text import Text
+
+from webhook.commands.move.listing import Entry, Listing, Selection
+from webhook.engine.basics.wording import counted, printable
+from webhook.fleet.location import brief
+
+
+def as_text(listing: Listing, selection: Selection, *, applied: bool) -> Iterator[Text]:
+    """Pods of one workload that would get the same line share it."""
+    going = [entry for entry in listing.to_move if entry.moved is not False]
+    failed = [entry for entry in listing.to_move if entry.moved is False]
+    staying = [entry for entry in listing.entries if entry.stays and entry.moved is None]
+    sections = (
+        ("Moved" if applied else "Would move", "green", going),
+        ("Not moved", "red", failed),
+        ("Stay", "yellow", staying),
+    )
+    for title, style, entries in sections:
+        lines: dict[tuple[str, str], list[str]] = {}
+        for entry in entries:
+            lines.setdefault((str(entry.workload), _way(entry)), []).append(entry.pod)
+        if entries:
+            yield Text(f"{title}: {counted(len(entries), 'pod')}", f"bold {style}")
+        for (workload, way), pods in lines.items():
+            names = f" ({', '.join(pods)})" if entries is not going and pods != [workload.rpartition("/")[2]] else ""
+            yield Text(printable(f"  {workload}, {counted(len(pods), 'pod')}{names}: {way}"))
+    if selection.node_label:
+        yield _left_behind(len(failed) + len(staying), listing, selection, applied)
+    elif not listing.entries:
+        yield Text("Every running pod is where the policy would put it.")
+    if going and not applied:
+        yield Text("Nothing was changed. Add --apply to move them.", "dim")
+
+
+def _way(entry: Entry) -> str:
+    if entry.stays:
+        return f"on {brief(entry.pool)}: {entry.stays}"
+    room = "" if entry.has_room or entry.moved else "; no room yet, so a placeholder would ask for a node"
+    return f"from {brief(entry.pool)} to {f'tier {entry.tier}' if entry.tier else 'any node'} ({entry.verdict}){room}"
+
+
+def _left_behind(count: int, listing: Listing, selection: Selection, applied: bool) -> Text:
+    nodes = f"the nodes with {'='.join(selection.node_label or ())}"
+    whose = f" of namespace {selection.namespace}" if selection.namespace else ""
+    others = f", beside {counted(listing.going_with_nodes, 'pod')} of DaemonSets and the like" * bool(
+        listing.going_with_nodes
+    )
+    verb = "left" if applied else "would be left"
+    return Text(printable(f"{counted(count, 'pod') if count else 'No pod'}{whose} {verb} on {nodes}{others}."), "bold")
+
+
+def as_json(listing: Listing, *, applied: bool) -> dict[str, Any]:
+    return {
+        "applied": applied,
+        "move": [_entry(entry) | {"hasRoom": entry.has_room, "moved": entry.moved} for entry in listing.to_move],
+        "stay": [_entry(entry) for entry in listing.entries if entry.stays and entry.moved is None],
+        "notes": listing.notes,
+    }
+
+
+def _entry(entry: Entry) -> dict[str, Any]:
+    return {
+        **entry.workload._asdict(),
+        "pod": entry.pod,
+        "node": entry.node,
+        "from": entry.pool,
+        "to": entry.tier,
+        "verdict": entry.verdict,
+        "reason": entry.stays,
+    }

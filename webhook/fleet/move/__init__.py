@@ -1,0 +1,1 @@
+"""Moves running pods, for `poolfit move` and for the controller. Start at mover.py."""

@@ -1,0 +1,69 @@
+"""The running pods that are never evicted, each with the reason."""
+
+from contextlib import suppress
+
+from webhook.engine.nodes.node import Node
+from webhook.engine.nodes.node_kind import HOSTNAME
+from webhook.engine.nodes.selectors import NODE_NAME
+from webhook.engine.pod import Pod
+from webhook.engine.snapshot.detours import always_replaces
+from webhook.engine.snapshot.snapshot import Snapshot
+from webhook.engine.tiers.slots import owner_of
+from webhook.policy.values import parse_duration
+
+_SAFE_TO_EVICT = "cluster-autoscaler.kubernetes.io/safe-to-evict"
+_DO_NOT_DISRUPT = "karpenter.sh/do-not-disrupt"
+MARKS = (
+    _SAFE_TO_EVICT,
+    _DO_NOT_DISRUPT,
+    "descheduler.alpha.kubernetes.io/prefer-no-eviction",
+    "autoscaling.cast.ai/removal-disabled",
+    "spotinst.io/restrict-scale-down",
+)
+"""Other tools' marks against eviction. Each counts both as an annotation and as a label."""
+_CRITICAL = ("system-cluster-critical", "system-node-critical")
+_BEING_EMPTIED = ("karpenter.sh/disrupted", "karpenter.sh/disruption", "ToBeDeletedByClusterAutoscaler")
+
+
+def protection_of(pod: Pod, age: float, node: Node | None, snapshot: Snapshot) -> str | None:
+    owner = owner_of(pod)
+    if owner is None or not owner.controller:
+        return "it has no owner to replace it"
+    if owner.kind in ("Job", "DaemonSet"):
+        return f"it belongs to a {owner.kind}"
+    if not always_replaces(owner):
+        return f"a {owner.kind} is not known to replace its pods"
+    if pod.spec.priority_class_name in _CRITICAL:
+        return f"it is critical, by its priority class {pod.spec.priority_class_name}"
+    for key in MARKS:
+        for value in (each[key] for each in (pod.annotations, pod.labels) if key in each):
+            if _forbids(key, value.strip().lower(), age):
+                return f"it has the mark {key}"
+    if node and any(taint.key in _BEING_EMPTIED for taint in node.taints):
+        return "an autoscaler is emptying its node already"
+    return _tied_by_volume(pod, snapshot)
+
+
+def _forbids(key: str, value: str, age: float) -> bool:
+    if key == _DO_NOT_DISRUPT:
+        with suppress(ValueError):
+            return age < parse_duration(value)
+    return value == "false" if key == _SAFE_TO_EVICT else value != "false"
+
+
+def _tied_by_volume(pod: Pod, snapshot: Snapshot) -> str | None:
+    """An emptyDir does not count: most pods have one, and it is meant to be lost with the pod."""
+    if any(volume.host_path is not None for volume in pod.spec.volumes or ()):
+        return "it has a hostPath volume"
+    if not pod.spec.has_claims:
+        return None
+    if snapshot.storage is None:
+        return "its volumes could not be read"
+    hosts = {HOSTNAME, NODE_NAME, *(snapshot.nodes.host_keys if snapshot.nodes else ())}
+    for reach in snapshot.storage.reaches(pod.spec, pod.meta.namespace or ""):
+        keys = {each.key for any_of in reach.nodes for expressions in any_of for each in expressions}
+        if not reach.known:
+            return "its volumes could not be read"
+        if keys & hosts:
+            return "it has a local volume"
+    return None
