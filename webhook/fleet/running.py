@@ -26,7 +26,7 @@ _READ = ("poolfit.dev/", HYPERVISOR, MIRROR, DELETION_COST, *MARKS)
 _decode = msgspec.msgpack.Decoder(Pod).decode
 
 
-class Template(Struct, frozen=True, eq=False, weakref=True, gc=False):
+class Template(Struct, frozen=True, eq=False, weakref=True):
     """A pod without its node, its name and the annotations that no decision reads."""
 
     encoded: bytes
