@@ -29,7 +29,7 @@ POLICY = {
         "patient": tier("spot", overflow={"to": "steady", "after": "1h"}),
         "chain": tier("gone", overflow={"to": "misspelt", "after": "2s"}),
         "steady": tier("steady"),
-        "misspelt": tier("stedy"),
+        "misspelt": tier("stedy", elastic=True),
         "strict": tier("ci", strict=True),
         "walled": tier("walled", tolerations=[TAINT]),
     },
@@ -45,7 +45,7 @@ def cluster(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def install(cluster):
-    cluster.add_node("spot", {"pool": "spot"}, cpu="2")
+    cluster.add_node("spot", {"pool": "spot"}, cpu="2500m")  # poolfit's own pods may take some of it.
     cluster.add_node("steady", {"pool": "steady"}, cpu="16")
     cluster.add_node("walled", {"pool": "walled"}, ["pool=walled:NoSchedule"], cpu="64")
     with Install(cluster, "manifests/base", *COMPONENTS) as install:
