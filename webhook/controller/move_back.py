@@ -26,7 +26,8 @@ from webhook.runtime.reload import LivePolicy
 log = logging.getLogger(__name__)
 
 _RETRY_SECONDS = 10
-_REST = 5  # After a look at all pods, the thread rests this many times as long.
+_IDLE_SECONDS = 30  # With nothing to move, there is only a crashed command's placeholder to look for.
+_REST = 15  # After a look at all pods, the thread rests this many times as long.
 _OFF = MoveBack(1, 0)
 
 
@@ -38,6 +39,7 @@ class MovingBack:
         self._leader = Leader(api, installation)
         self._mover = Mover(api, installation, "controller", self._count, self._leader.commit)
         self._pods: Informer[Running] | None = None
+        self._next_look = 0.0
         self._astray: dict[WorkloadName, None] = {}
         """The workloads with a pod to move, those under their floor first."""
 
@@ -97,7 +99,9 @@ class MovingBack:
             return
         mover.progress = self._leader.keep_up(mover.progress)
         workloads = self._astray if settings and settings.is_open_at(time.time()) else {}
-        if self._leader.leads and (census := self._census()):
+        is_busy = workloads or mover.progress.moves or mover.placeholders.own or time.monotonic() >= self._next_look
+        if self._leader.leads and is_busy and (census := self._census()):
+            self._next_look = time.monotonic() + _IDLE_SECONDS
             at_once, min_age, _ = settings or _OFF
             mover.step(census, workloads, _goes_back, Pace(at_once, min_age, retry=_RETRY_SECONDS))
         self._metrics.counts["placeholders"] = {(): len(mover.placeholders.own) if self._leader.leads else 0}

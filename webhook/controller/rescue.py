@@ -32,6 +32,10 @@ class Rescue:
     def __init__(self, waiting: Waiting, namespace: Namespace, policy: Policy, snapshot: Snapshot) -> None:
         self._waiting, self._namespace, self._policy, self._snapshot = waiting, namespace, policy, snapshot
         self._submitted, self._location = as_submitted(waiting.pod, {}), Location.of(waiting.pod)
+        if not owner_of(self._submitted):  # A detour is found by the owner, and a bare pod is told if one would help.
+            self._submitted = replace(
+                self._submitted, metadata=replace(self._submitted.meta, owner_references=[Owner()])
+            )
         self._since = max(waiting.since, waiting.last_step_at)
         self.decision = self._decided(None)
         """What the pod would get now, without a detour."""
