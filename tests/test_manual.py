@@ -11,14 +11,25 @@ from tests.support.manual import PAGES, block_with, blocks, shell
 from tests.support.pods import admit, pod, policy
 from tests.support.server import Server
 from tests.support.tools import ROOT, tool
+from webhook.commands.test.schema import Expectation
 from webhook.engine.basics.reasons import Outcome, Reason
 from webhook.engine.pod import Namespace
+from webhook.fleet.verdict import State
 
 POLICIES = [
     pytest.param(block, id=f"{page.name}-{number}")
     for page in PAGES
     for number, block in enumerate(blocks(page, "yaml"))
     if not {"kind", "tests"} & yaml.safe_load(block).keys()
+]
+
+# The other pages' sessions need a cluster or more files, and run in the tests of their commands.
+EXAMPLES = [
+    pytest.param(text, session, id=f"{name}-{number}")
+    for name in ("recipes", "split", "peer-pods", "decisions")
+    for number, (text, session) in enumerate(
+        zip(blocks(f"docs/{name}.md", "yaml") or [""], blocks(f"docs/{name}.md", "console"), strict=True)
+    )
 ]
 
 
@@ -46,16 +57,14 @@ def test_make_run_starts_the_server_with_no_flags():
     assert shell("make --dry-run --no-print-directory run ARGS=").split("\n")[-2].strip() == ".venv/bin/poolfit serve"
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/decisions.md"])
-def test_explain_prints_what_the_page_shows(page):
-    assert shell(block_with(page, "poolfit explain")) == blocks(page, "text")[-1]
+def test_explain_prints_what_the_readme_shows():
+    assert shell(block_with("README.md", "poolfit explain")) == blocks("README.md", "text")[-1]
 
 
-@pytest.mark.parametrize("number", range(len(blocks("docs/recipes.md", "yaml"))))
-def test_each_recipe_prints_what_the_page_shows(number, tmp_path):
-    recipes = list(zip(blocks("docs/recipes.md", "yaml"), blocks("docs/recipes.md", "console"), strict=True))
-    text, session = recipes[number]
+@pytest.mark.parametrize(("text", "session"), EXAMPLES)
+def test_each_example_prints_what_the_page_shows(text, session, tmp_path):
     (tmp_path / "policy.yaml").write_text(text)
+    (tmp_path / "tiers").symlink_to(ROOT / "tiers")
     command, *shown = session.removeprefix("$ ").splitlines()
     printed = shell(command, tmp_path, [Path(tool("kubectl")).parent] if "kubectl" in command else []).splitlines()
     assert shown
@@ -96,13 +105,31 @@ def test_every_code_and_flag_is_in_the_manual():
     assert absent([*Outcome, *Reason], "decisions.md") == []
 
     source = "".join(path.read_text() for path in ROOT.glob("webhook/commands/doctor/*.py"))
-    codes = set(re.findall(r'"((?:webhook|certificate|tier|pods?|policy|ca|probe)-[a-z-]+)"', source))
+    codes = set(
+        re.findall(r'"((?:webhook|certificate|tier|pods?|policy|ca|probe|split|controller|detours)-[a-z-]+)"', source)
+    )
     assert {"webhook-answers", "certificate-trusted", "tier-empty", "pods-placed", "policy-invalid"} <= codes
     assert absent(codes, "doctor.md") == []
+    assert absent(State, "why.md") == []
+    assert absent(Expectation.keys(), "test.md") == []
+
+    schema = json.loads(shell("poolfit schema"))
+    keys = [
+        *schema["properties"],
+        *(key for each in ("TierSection", "MachinesSection") for key in schema["$defs"][each]["properties"]),
+    ]
+    assert absent(set(keys) - {"tiers", "rules", "attributes", "template"}, "policy.md") == []
+    assert absent([each.name for each in ROOT.glob("manifests/components/*")], "install.md") == []
 
     flags = set(re.findall(r"^  (--[a-z-]+)", shell("poolfit serve --help"), re.MULTILINE))
     assert {"--policy", "--manage-certs"} <= flags
     assert absent(absent(flags, "install.md"), "certificates.md") == []
+
+
+def test_the_files_that_the_architecture_names_exist():
+    named = re.findall(r"`([\w/]+\.py)`", (ROOT / "docs" / "architecture.md").read_text())
+    assert "engine/decide.py" in named
+    assert [name for name in named if not any((ROOT / "webhook").rglob(name))] == []
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
