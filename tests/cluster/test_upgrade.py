@@ -1,30 +1,111 @@
-"""From 0.1.0 to this version under a stream of pods, failing closed so that a lost call is a refused pod."""
+"""The manual's upgrade steps under a stream of pods, failing closed so that a lost call is a refused pod."""
 
+import json
+import os
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
 from tests.support.commands import run
-from tests.support.install import Install, steady_pods
+from tests.support.control_plane import ControlPlane
+from tests.support.install import NAMES, Install, steady_pods
+from tests.support.manual import block_with, shell
 from tests.support.pods import pod
-from tests.support.processes import POOLFIT, eventually
-from tests.support.tools import ROOT
+from tests.support.processes import POOLFIT, clean_environment, eventually
+from tests.support.tools import ROOT, tool
 
-RELEASED = "78f3cba"
+RELEASES = {"0.1.0": "78f3cba", "0.2.0": "9b130d7"}
+RELEASED_COMMAND = [sys.executable, "-P", "-m", "webhook"]  # Without the checkout on its path.
 PARTS = ("manifests/overlays/gke-tenants", "manifests/components/fail-closed")
+CONTROLLER, RESCUE, MOVE_BACK = (f"manifests/components/{name}" for name in ("controller", "rescue", "move-back"))
 
 
-def test_an_upgrade_loses_no_pod_and_keeps_the_certificate(cluster, tmp_path):
-    archive = subprocess.run(["git", "archive", RELEASED], cwd=ROOT, capture_output=True)
+@pytest.fixture
+def cluster(tmp_path_factory):
+    """Each upgrade starts from a cluster that has never seen a later version."""
+    with ControlPlane(tmp_path_factory.mktemp("cluster")) as cluster:
+        taints = ["tenant-size=small:NoSchedule"]
+        cluster.add_node("small", {"tenant-tier": "small"}, taints, cpu="940m", memory="2810Mi")
+        yield cluster
+
+
+def unpack(version, folder):
+    archive = subprocess.run(["git", "archive", RELEASES[version]], cwd=ROOT, capture_output=True)
     if archive.returncode:
-        pytest.skip(f"commit {RELEASED} is not in this clone")
-    subprocess.run(["tar", "-x", "-C", tmp_path], input=archive.stdout, check=True)
-    cluster.add_node("small", {"tenant-tier": "small"}, ["tenant-size=small:NoSchedule"], cpu="940m", memory="2810Mi")
+        pytest.skip(f"commit {RELEASES[version]} is not in this clone")
+    subprocess.run(["tar", "-x", "-C", folder], input=archive.stdout, check=True)
 
+
+def overlay_with(policy, folder):
+    """Today's base with one's own policy, as in the README."""
+    folder.mkdir(exist_ok=True)
+    (folder / "policy.yaml").write_text(policy)
+    generator = {"name": "poolfit-policy", "namespace": NAMES.namespace, "behavior": "replace"}
+    overlay = {
+        "resources": [os.path.relpath(ROOT / "manifests/base", folder)],
+        "configMapGenerator": [generator | {"files": ["policy.yaml"]}],
+        "generatorOptions": {"disableNameSuffixHash": True},
+    }
+    (folder / "kustomization.yaml").write_text(json.dumps(overlay))
+    return folder
+
+
+def test_the_upgrade_from_0_2_0_loses_no_pod_and_then_takes_the_new_keys(cluster, tmp_path):
+    unpack("0.2.0", tmp_path)
+    policy = (tmp_path / "tiers/gke-tenants.yaml").read_text()
+    namespace = cluster.add_namespace()
+
+    def check_as_the_manual_says():
+        script, path = block_with("docs/install.md", "auth can-i"), [Path(tool("kubectl")).parent]
+        return shell(script, tmp_path / "mine", path, HOME=tmp_path, KUBECONFIG=cluster.kubeconfig)
+
+    with Install(cluster, *(tmp_path / part for part in (*PARTS, CONTROLLER))) as install:
+        install.command = RELEASED_COMMAND
+        [old] = install.start(PYTHONPATH=tmp_path)
+        install.command = POOLFIT
+        install.wait_until_called()
+        secret, bundle = install.secret(), install.bundle()
+        earlier = cluster.create(pod("100m", tier="small"))["metadata"]["name"]
+        cluster.bound_pods("default")
+
+        mine = overlay_with(policy, tmp_path / "mine")
+        with pytest.raises(AssertionError, match=r"\n *no\n"):
+            check_as_the_manual_says()
+        with steady_pods(cluster, namespace):
+            install.upgrade(mine, PARTS[1], CONTROLLER)
+            [new] = install.start()
+            assert [each.metric("poolfit_watch_up", resource="csinodes") for each in (old, new)] == [None, 1]
+            retire(install, old)
+        cluster.delete(f"/api/v1/namespaces/{namespace}/pods?gracePeriodSeconds=0")  # Most of them had no room.
+        assert (install.secret(), install.bundle()) == (secret, bundle)
+        assert "\n0 faults" in check_as_the_manual_says()
+        why = json.loads(run("why", earlier, "-o", "json", "--kubeconfig", cluster.kubeconfig).stdout)
+        assert why["pods"][0]["verdict"] == "in-place"
+
+        policy += "rescue: { after: 5m }\nmoveBack: {}\n"
+        install.upgrade(overlay_with(policy, mine), PARTS[1], CONTROLLER, RESCUE, MOVE_BACK)
+        install.mount_policy(policy)
+
+        def sees_both_run():
+            findings = json.loads(run("doctor", "-o", "json", "--kubeconfig", cluster.kubeconfig).stdout)
+            codes = {each["code"] for each in findings}
+            return {"rescue-runs", "move-back-runs"} <= codes and all(each["level"] != "fault" for each in findings)
+
+        with install.controller():
+            eventually(sees_both_run, "doctor to see rescue and moveBack at work")
+
+    validate = [*RELEASED_COMMAND, "validate", mine / "policy.yaml"]
+    refusal = subprocess.run(validate, env=clean_environment(PYTHONPATH=tmp_path), capture_output=True, text=True)
+    assert (refusal.returncode, "rescue" in refusal.stdout + refusal.stderr) == (1, True)
+
+
+def test_the_upgrade_from_0_1_0_loses_no_pod_and_keeps_the_certificate(cluster, tmp_path):
+    unpack("0.1.0", tmp_path)
     with Install(cluster, *(tmp_path / part for part in PARTS)) as install:
-        install.command = [sys.executable, "-P", "-m", "webhook"]  # Without the checkout on its path.
+        install.command = RELEASED_COMMAND
         old = install.start(2, PYTHONPATH=tmp_path)
         assert old[0].metric("poolfit_policy_empty") is None, "these must be the old code"
         install.command = POOLFIT
