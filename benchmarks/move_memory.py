@@ -1,0 +1,92 @@
+"""The controller's memory beside 150,000 running pods, with `moveBack` and without. docs/performance.md has the method.
+
+python -m benchmarks.move_memory [PODS]
+"""
+
+import json
+import sys
+import tempfile
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from benchmarks.reviews import application
+from benchmarks.rig import row
+from tests.support.clusters import ZONE, node
+from tests.support.control_plane import ControlPlane
+from tests.support.install import Install
+from tests.support.pods import admit, policy
+from tests.support.processes import eventually
+
+PODS_A_NODE, REPLICAS, NAMESPACES = 30, 10, 500
+POLICY = {
+    "defaultTier": "spot",
+    "rescue": {"after": "5m"},
+    "tiers": {
+        "spot": {"nodeSelector": {"pool": "spot"}, "overflow": {"to": "steady"}},
+        "steady": {"nodeSelector": {"pool": "steady"}},
+    },
+}
+MOVING = POLICY | {"moveBack": {"minAge": "0s"}}
+
+
+def pool_of(number):
+    return "steady" if number % 10 == 0 else "spot"
+
+
+def a_pod(admitted, number, nodes):
+    """A tenth are a StatefulSet's, and so all differ. Each has an annotation of its own, as from a network plugin."""
+    group, host = number // REPLICAS, number * 7 % nodes
+    kind, name = "StatefulSet" if group % 10 == 0 else "ReplicaSet", f"app-{group}-{number % REPLICAS}"
+    labels = admitted["metadata"]["labels"] | {"app": f"app-{group}"}
+    owner = {"apiVersion": "apps/v1", "kind": kind, "name": f"app-{group}", "uid": f"{group:036}", "controller": True}
+    metadata = {
+        "name": name,
+        "namespace": f"team-{group % NAMESPACES}",
+        "labels": labels | ({"statefulset.kubernetes.io/pod-name": name} if kind == "StatefulSet" else {}),
+        "annotations": admitted["metadata"]["annotations"] | {"example.com/address": f"{number:064}"},
+        "ownerReferences": [owner],
+    }
+    return {"metadata": metadata, "spec": admitted["spec"], "host": f"{pool_of(host)}-{host}"}
+
+
+def run_on_node(cluster, made):
+    """Bound as the scheduler binds it, since a pod that names its own node is passed over."""
+    meta = cluster.create({"metadata": made["metadata"], "spec": made["spec"]})["metadata"]
+    binding = {"metadata": {"name": meta["name"]}, "target": {"name": made["host"]}}
+    cluster.client.post(f"/api/v1/namespaces/{meta['namespace']}/pods/{meta['name']}/binding", json=binding).raise_for_status()
+
+
+def measure(cluster, install, pods):
+    def memory(content, is_settled):
+        install.mount_policy(json.dumps(content))
+        started = time.perf_counter()
+        with install.controller() as controller:
+            eventually(lambda: time.sleep(1) or is_settled(controller), "the controller to catch up", 1200)
+            seconds = time.perf_counter() - started
+            time.sleep(20)
+            return f"{controller.memory_mib('VmHWM'):.0f} MiB", f"{seconds:.0f} s"
+
+    nodes = pods // PODS_A_NODE
+    admitted = admit(application() | {"metadata": {"labels": application()["metadata"]["labels"]}}, policy(POLICY)).pod
+    with ThreadPoolExecutor(6) as threads:
+        list(threads.map(lambda n: cluster.create(node(pool_of(n), {ZONE: "abc"[n % 3]}, n, cpu=64)), range(nodes)))
+        list(threads.map(lambda n: cluster.add_namespace(f"team-{n}"), range(NAMESPACES)))
+        empty = memory(POLICY, lambda controller: controller.is_ready())
+        for start in range(0, pods, 1000):
+            list(threads.map(lambda n: run_on_node(cluster, a_pod(admitted, n, nodes)), range(start, start + 1000)))
+    print(f"\nThe controller beside {nodes:,} nodes: its peak memory, and the time until it has judged every pod")
+    row("without moveBack, and no pod", empty[0])
+    row(f"without moveBack, and {pods:,} running pods", memory(POLICY, lambda controller: controller.is_ready())[0])
+    row("with moveBack", *memory(MOVING, lambda controller: controller.metric("poolfit_running_pods") == pods))
+
+
+if __name__ == "__main__":
+    components = [f"manifests/components/{name}" for name in ("controller", "rescue", "move-back")]
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        ControlPlane(Path(folder), controllers="", scheduler=False) as control_plane,
+        Install(control_plane, "manifests/base", *components) as installed,
+    ):
+        installed.set_webhook("objectSelector", {})
+        measure(control_plane, installed, int(sys.argv[1]) if sys.argv[1:] else 150_000)
