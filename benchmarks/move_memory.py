@@ -54,7 +54,9 @@ def run_on_node(cluster, made):
     """Bound as the scheduler binds it, since a pod that names its own node is passed over."""
     meta = cluster.create({"metadata": made["metadata"], "spec": made["spec"]})["metadata"]
     binding = {"metadata": {"name": meta["name"]}, "target": {"name": made["host"]}}
-    cluster.client.post(f"/api/v1/namespaces/{meta['namespace']}/pods/{meta['name']}/binding", json=binding).raise_for_status()
+    cluster.client.post(
+        f"/api/v1/namespaces/{meta['namespace']}/pods/{meta['name']}/binding", json=binding
+    ).raise_for_status()
 
 
 def measure(cluster, install, pods):

@@ -120,3 +120,25 @@ def test_a_folder_without_tests_is_refused(folder):
     (folder / "cases.yaml").unlink()
     result = run("test", "suite")
     assert (result.exit_code, result.stderr) == (2, "suite: there is no file of tests in it\n")
+
+
+def test_a_test_can_expect_a_split_and_its_shares(tmp_path):
+    parts = [{"tier": "steady", "percent": 30, "atLeast": 2}, {"tier": "spot", "percent": 70}]
+    tiers = {name: {"nodeSelector": {"pool": name}} for name in ("spot", "steady")} | {"mix": {"split": parts}}
+    (tmp_path / "policy.json").write_text(json.dumps({"defaultTier": "mix", "tiers": tiers}))
+    expected = [{"split": "mix", "replicas": {"spot": 7, "steady": 3}}, {"replicas": {"spot": 2}}, {"split": None}]
+    suite = {
+        "policy": "policy.json",
+        "tests": [{"pod": {"ownerKind": "ReplicaSet"}, "expect": each} for each in expected],
+    }
+    (tmp_path / "tests.json").write_text(json.dumps(suite))
+    results = json.loads(run("test", tmp_path / "tests.json", "-o", "json").stdout)["tests"]
+    assert [each["passed"] for each in results] == [True, False, False]
+    assert results[1]["got"]["replicas"] == {"spot": 0, "steady": 2}
+
+
+def test_a_policy_behind_a_symlink_loop_is_unreadable_input(tmp_path):
+    (tmp_path / "loop").symlink_to("loop")
+    (tmp_path / "tests.yaml").write_text("{policy: loop, tests: [{pod: {}, expect: {tier: a}}]}")
+    result = run("test", tmp_path / "tests.yaml")
+    assert (result.exit_code, "loop" in result.stderr) == (2, True)

@@ -36,7 +36,7 @@ def overflowing(name, *to):
 
 POLICY = {
     "tiers": {
-        "spot": overflowing("spot", "steady"),
+        "spot": overflowing("spot", "steady") | {"allocatable": {"cpu": 4}},  # Its one node has only 2.
         "gone": overflowing("gone", "also-gone", "steady"),
         "also-gone": tier("also-gone"),
         "stuck": tier("stuck"),

@@ -77,6 +77,7 @@ def test_a_healthy_cluster_has_no_fault_and_an_empty_pool_is_a_note(cluster, ins
         ("ok", "certificate-trusted"),
         ("note", "tier-empty"),
         ("ok", "tier-matches"),
+        ("note", "rescue-missing"),
         ("ok", "pods-placed"),
     ]
     assert result.returncode == 0

@@ -13,6 +13,7 @@ from tests.support.relay import Relay
 from tests.support.server import Server
 from webhook.cluster.api import Api, ClusterError
 from webhook.cluster.informer import Informer
+from webhook.cluster.installation import Installation
 from webhook.cluster.live import LiveCluster
 from webhook.cluster.resources import NAMESPACES
 from webhook.engine.snapshot.snapshot import Snapshot
@@ -71,7 +72,7 @@ def test_the_server_steers_without_the_api_server_and_catches_up_after_its_resta
             cluster.start_api_server()
             label(cluster, namespace, "large")
             eventually(lambda: ask(early, namespace).tier == "large", "the cache to catch up")
-            eventually(lambda: ask(late, namespace).tier == "large" and late.metric("poolfit_watch_up") == 5)
+            eventually(lambda: ask(late, namespace).tier == "large" and late.metric("poolfit_watch_up") == 7)
         finally:
             late.stop()
 
@@ -126,7 +127,9 @@ def test_a_miss_is_looked_up_once_for_all_who_wait(cluster, monkeypatch):
         return await asyncio.gather(*(live.completed(name, []) for name in names))
 
     with closing(Api(cluster.kubeconfig)) as api:
-        *found, odd = map(Snapshot.namespace, asyncio.run(look_up(LiveCluster(api, lambda: False))), names)
+        *found, odd = map(
+            Snapshot.namespace, asyncio.run(look_up(LiveCluster(api, Installation(), lambda: None))), names
+        )
     assert [each.annotations for each in found] == [{TIER: "small"}] * 5
     assert not odd.readable
     assert calls == [f"{PATH}/{namespace}"]

@@ -108,4 +108,14 @@ def test_plan_moves_the_same_pods_to_the_same_tiers(scene, source):
 def test_doctor_wants_the_same_tiers_for_the_pods_that_missed_placement(scene):
     findings = decided(scene, "doctor", "--kubeconfig", scene.cluster.kubeconfig)
     missed = [re.search(r"/(\S+), .* should have tier (\S+)", each["message"]) for each in findings]
-    assert {match[1]: match[2] for match in missed if match} == scene.tiers
+    added = {name: scene.records[name]["added"] for name in scene.tiers}
+    # A pod that would get nothing required misses nothing if it runs already, or would get no toleration either.
+    free = {
+        name
+        for name, each in added.items()
+        if not (each.get("nodeSelector") or "required" in each.get("nodeAffinity", ()))
+    }
+    bound = list(scene.manifests)[::2]
+    in_place = {name for name in free if name in bound or "tolerations" not in added[name]}
+    wanted = {name: tier for name, tier in scene.tiers.items() if name not in in_place}
+    assert {match[1]: match[2] for match in missed if match} == wanted

@@ -76,7 +76,7 @@ def test_one_object_of_an_absurd_size_costs_no_sight_of_the_others(cluster, inst
     cluster.create(claim("absurd", resources={"requests": {"storage": "100E"}}), namespace)
     try:
         [fresh] = install.start()
-        assert fresh.metric("poolfit_watch_up") == 5
+        assert fresh.metric("poolfit_watch_up") == 7
         eventually(lambda: "passing over Node absurd" in fresh.log.read_text())
         assert "webhook-answers" in doctor(cluster)
     finally:
@@ -140,19 +140,19 @@ def test_doctor_takes_a_devices_taint_for_tolerated_and_advises_no_restart_that_
         cluster.create(replica, crowded)
     cluster.create(database(cluster, rooted, tier="east"), rooted)
     cluster.create(pod(tier="empty"), waiting)
-    cluster.create(pod(tier="east"), free)
+    cluster.create(pod(tier="kept"), free)
     install.start()
     install.wait_until_called()
     assert not {"tier-taint", "pod-missed", "cluster-unseen"} & doctor(cluster, rooted).keys()
     assert doctor(cluster, waiting)["pod-missed"]["remedy"].startswith("do not re-create them yet: no node")
-    assert doctor(cluster, crowded)["pod-missed"]["remedy"].endswith("has no room just now for 1 pod of them")
-    assert doctor(cluster, free)["pod-missed"]["remedy"].startswith("re-create them")
+    assert "has no room just now for 1 pod of them" in doctor(cluster, crowded)["pod-missed"]["remedy"]
+    assert doctor(cluster, free)["pod-missed"]["remedy"].startswith("`poolfit move` lists them")
 
 
 def test_with_the_released_rights_it_is_ready_steers_and_says_what_it_cannot_see(cluster, install, tmp_path):
     install.stop_replicas()
     missed, rules = cluster.add_namespace(), cluster.get(ROLE)["rules"]
-    cluster.create(pod(tier="east"), missed)
+    cluster.create(pod(tier="kept"), missed)
     cluster.patch(ROLE, {"rules": RELEASED_RULES})
     [server] = install.start()
     install.wait_until_called()
@@ -167,4 +167,4 @@ def test_with_the_released_rights_it_is_ready_steers_and_says_what_it_cannot_see
     assert findings["pod-missed"]["remedy"].startswith("do not re-create them yet: the webhook cannot see")
 
     cluster.patch(ROLE, {"rules": rules})
-    eventually(lambda: server.metric("poolfit_watch_up") == 5 and "cluster-unseen" not in doctor(cluster))
+    eventually(lambda: server.metric("poolfit_watch_up") == 7 and "cluster-unseen" not in doctor(cluster))

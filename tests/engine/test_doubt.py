@@ -156,7 +156,7 @@ A2 = node("a", {ZONE: "x"}, 2, [TAINT])
         (INLINE, [drivers("a-1")], "alone-driver"),
         (INLINE, [], "placed a"),
         (INLINE, [drivers("a-1", "d"), A2, drivers("a-2")], "alone-driver"),
-        (INLINE, [drivers("a-1", "d"), A2, drivers("a-2", age=10)], "placed a"),
+        (INLINE, [drivers("a-1", "d"), A2, drivers("a-2", age=-3600)], "placed a"),
         (CLAIMING, [drivers("a-1"), claim(), {**storage_class("late"), "provisioner": "d"}], "alone-driver"),
         (CLAIMING, [drivers("a-1"), claim(), storage_class("late")], "placed a"),
         (
@@ -332,3 +332,13 @@ def test_a_node_pool_without_a_word_on_architecture_may_make_either():
 
 def test_a_pod_that_another_node_pool_would_take_is_left_alone():
     assert held(ON_SSD, POOL, node_pool("fast", labels={"disk": "ssd"}), B, under=KARPENTER) == "alone-labels"
+
+
+@pytest.mark.parametrize("seen", [True, False])
+def test_a_pod_that_selects_other_nodes_for_itself_is_no_misfit_under_auto(seen):
+    arm = {"nodeLabels": {ARCH: "arm64"}, "allocatable": {"cpu": 4}, "auto": False}
+    sections = {"defaultTier": "auto", "onUnplaceable": "deny"}
+    under = rules(sections, arm, allocatable={"cpu": 4}, nodeLabels={ARCH: "amd64"})
+    nodes = [A, node("b", {ARCH: "arm64"})] * seen
+    found = [held(pod(nodeSelector={ARCH: arch}), *nodes, under=under) for arch in ("arm64", "s390x")]
+    assert found == ["alone-labels", "no-fit"]

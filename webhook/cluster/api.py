@@ -204,7 +204,12 @@ class Api:
                 response.drain_conn()
                 time.sleep(pause)
             if response.status >= 400:
-                raise ClusterError(f"{method} {path}: {_complaint(response)}", response.status)
+                connection, complaint = response.connection, _complaint(response)
+                # A list that is refused is tried again after a long pause. Its connection could die unnoticed
+                # meanwhile, and would then cost a pod's look-up all of its time.
+                if connection and "limit" in query:
+                    connection.close()
+                raise ClusterError(f"{method} {path}: {complaint}", response.status)
             yield response
         except ClusterError:
             raise
