@@ -43,6 +43,13 @@ tiers:
     ("text", "words"),
     [
         ("apiVersion: poolfit.dev/v2", "expected 'poolfit.dev/v1'"),
+        ("mode: enforce\nrescue: {after: 5}", "p.yaml:2: rescue.after: '5' has no unit"),
+        ("moveBack:\n  minAge: 10", "p.yaml:2: moveBack.minAge: '10' has no unit"),
+        ("moveBack:\n  atOnce: 0", "p.yaml:2: moveBack.atOnce"),
+        ("moveBack:\n  window: 22:00", "p.yaml:2: moveBack.window: '22:00' is not a time of day"),
+        ("moveBack: {window: '22:00-24:30'}", "is not a time of day"),
+        ("moveBack: {window: '00:00-24:00'}", "ends when it starts"),
+        ("tiers:\n  a: {}\n  b:\n    split: [{tier: a, percent: 100}]\n    strict: true", "p.yaml:5: tiers.b.strict"),
         ("zzz: red", "unknown key; valid keys: apiVersion, mode"),
         ("- a", "a policy is a mapping"),
         ("tiers: [a]", "tiers: expected a mapping"),

@@ -27,6 +27,7 @@ from webhook.engine.tiers.slots import owner_of
 log = logging.getLogger(__name__)
 
 _IDLE_SECONDS = 30  # Long enough for an owner to replace its only pod.
+_JOB_DELAY_SECONDS = 600  # A Job delays the replacement of a deleted pod by up to this long.
 _PAUSE_SECONDS = 0.2
 _RETRY_SECONDS = 5
 
@@ -117,7 +118,8 @@ class Ledger:
             is_current = policy.rescue_after is not None and detour.fingerprint == (
                 policy.fingerprint(tier) if tier else ""
             )
-            return is_current and (detour.key in away or detour.key[:2] in self.waiting_owners)
+            awaits_job = detour.name.startswith("Job/") and time.time() < detour.at + _JOB_DELAY_SECONDS
+            return is_current and (awaits_job or detour.key in away or detour.key[:2] in self.waiting_owners)
 
         self._needed_at = {
             key: now if is_needed(detour) else self._needed_at.get(key, now) for key, detour in stored.by_key.items()
@@ -133,14 +135,25 @@ class Ledger:
         return detours
 
     def _make_room(self, detours: dict[Key, Detour], namespace: str) -> bool:
-        """Drops the oldest detour of the namespace that has the most, so that one namespace cannot keep others out."""
+        """Drops a detour, the oldest of the namespace that has the most, so that no namespace can keep others out.
+
+        Among equals, only a detour whose pods all have a node is dropped. Two owners would otherwise take turns.
+        """
         self._complain("full", f"it holds the most that it can, {MOST_DETOURS:,}, so some pods wait longer")
-        counts = Counter(key[0] for key in detours)
-        [(largest, count)] = counts.most_common(1)
-        if count <= counts[namespace] + 1:
-            return False
-        del detours[min((each for each in detours.values() if each.namespace == largest), key=lambda each: each.at).key]
-        return True
+        counts, settled_by = Counter(key[0] for key in detours), time.time() - _IDLE_SECONDS
+
+        def may_go(detour: Detour) -> bool:
+            surplus = counts[detour.namespace] - counts[namespace]
+            return surplus > 1 or (
+                surplus >= 0 and detour.at < settled_by and detour.key[:2] not in self.waiting_owners
+            )
+
+        dropped = min(
+            filter(may_go, detours.values()), key=lambda each: (-counts[each.namespace], each.at), default=None
+        )
+        if dropped:
+            del detours[dropped.key]
+        return dropped is not None
 
     def _complain(self, fault: str, message: str) -> None:
         self._metrics.detour_faults.labels(fault).inc()

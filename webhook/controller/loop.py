@@ -75,7 +75,7 @@ class Controller:
         detours: dict[tuple[str, str], list[Detour]] = {}
         for key, detour in snapshot.detours.by_key.items():
             detours.setdefault(key[:2], []).append(detour)
-        plans, of_owner, taken = {}, Counter[tuple[str, str]](), Counter[tuple[str, str]]()
+        plans, of_owner, due = {}, Counter[tuple[str, str]](), []
         for waiting in filter(None, list((self._view.pods.known or {}).values())):
             if (namespace := snapshot.namespaces.get(waiting.namespace)) is None:
                 continue
@@ -86,10 +86,14 @@ class Controller:
                 plan = self._planned(_Plan(waiting, basis, now), plan, snapshot)
             plans[waiting.uid] = plan
             of_owner[owner] += 1
-            is_due = plan.step and now >= _due(plan, plan.step, refusals.get((namespace.name, waiting.uid)))
-            if is_due and taken[owner] < _AN_OWNER_A_ROUND:
-                taken[owner] += self._queue.add(namespace.name, waiting.uid, partial(self._take, plan))
+            if (step := plan.step) and now >= _due(plan, step, refusals.get((namespace.name, waiting.uid))):
+                due.append((owner, plan))
+        # The counts come before any step, since whether a Job can afford a deletion depends on them.
         self._plans, self._of_owner, self._ledger.waiting_owners = plans, of_owner, of_owner
+        taken = Counter[tuple[str, str]]()
+        for owner, plan in due:
+            if taken[owner] < _AN_OWNER_A_ROUND:
+                taken[owner] += self._queue.add(owner[0], plan.waiting.uid, partial(self._take, plan))
         self._queue.keep_only(plans, snapshot.namespaces)
         self._count(policy, snapshot, now)
 

@@ -56,6 +56,6 @@ def _harm_to(job: Object, waiting: int) -> str | None:
         return "its Job counts failures in a way that poolfit cannot foresee"
     uncounted = len((status.get("uncountedTerminatedPods") or {}).get("failed") or ())
     failed = status.get("failed", 0) + uncounted + status.get("terminating", 0)
-    if 2 * (failed + waiting) > spec["backoffLimit"]:
+    if 2 * (failed + max(waiting, 1)) > spec["backoffLimit"]:
         return f"its Job would count that as a failure, and has too few retries (backoffLimit {spec['backoffLimit']})"
     return None

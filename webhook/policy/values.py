@@ -70,7 +70,9 @@ def _check_duration(text: str) -> str:
 
 def parse_window(text: str) -> tuple[int, int]:
     """Returns the start and the end in minutes since midnight."""
-    match = re.fullmatch(r"([01]?[0-9]|2[0-4]):([0-5][0-9]) *- *([01]?[0-9]|2[0-4]):([0-5][0-9])", text.strip())
+    match = re.fullmatch(
+        r"([01]?[0-9]|2[0-3]):([0-5][0-9]) *- *([01]?[0-9]|2[0-3]|24(?=:00)):([0-5][0-9])", text.strip()
+    )
     if match is None:
         raise ValueError(f"{quoted(text)} is not a time of day; write a start and an end in UTC, such as 22:00-06:00")
     start, end = (int(hour) * 60 + int(minute) for hour, minute in (match.group(1, 2), match.group(3, 4)))
