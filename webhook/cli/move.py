@@ -13,7 +13,7 @@ from webhook.cli.common import FINDINGS, ContextOption, KubeconfigOption, fail, 
 from webhook.cli.policy_file import policy_from
 from webhook.cluster.api import Api
 from webhook.cluster.installation import Installation
-from webhook.commands.move.apply import Application, check_webhook
+from webhook.commands.move.apply import Application, WebhookError, check_webhook
 from webhook.commands.move.listing import Listing, Selection, list_moves, take_census
 from webhook.commands.move.report import as_json, as_text
 from webhook.engine.basics.wording import printable, quoted, suggestion
@@ -70,14 +70,17 @@ def move(
         _check(selection, census)
         listing = list_moves(census, selection, notes)
         if apply and listing.to_move:
-            check_webhook(api, loaded.policy, listing.to_move[0].workload.namespace)
-            _apply(Application(api, installation, loaded.policy, census.snapshot.scope, listing.to_move), listing, pace)
+            try:
+                check_webhook(api, loaded.policy, listing.to_move[0].workload.namespace)
+            except WebhookError as error:
+                fail(f"nothing was moved: {error}")
+            _apply(Application(api, installation, census, listing), listing, pace)
     for line in listing.notes:
         note(printable(line))
     if output == "json":
         print(json.dumps(as_json(listing, applied=apply), indent=2))
     else:
-        Console(soft_wrap=True, highlight=False).print(*as_text(listing, selection, applied=apply), sep="\n")
+        Console(soft_wrap=True, highlight=False).print(*as_text(listing, applied=apply), sep="\n")
     if apply and not all(entry.moved for entry in (listing.entries if source else listing.to_move)):
         raise typer.Exit(FINDINGS)
 
@@ -104,13 +107,14 @@ def _apply(application: Application, listing: Listing, pace: Pace) -> None:
     with progress.Progress(
         *columns, console=Console(stderr=True), transient=True, disable=not sys.stderr.isatty()
     ) as bar:
-        task, said = bar.add_task("", total=(total := len(listing.to_move))), [""]
+        task, said = bar.add_task("", total=len(listing.to_move)), ""
 
-        def show(done: int, activity: str) -> None:
-            bar.update(task, completed=done, description=printable(activity))
-            if bar.disable and said != [line := f"{done} of {total}: {printable(activity)}"]:
-                said[0] = line
-                note(line)
+        def show(activity: str) -> None:
+            nonlocal said
+            done, total = sum(entry.moved is not None for entry in listing.to_move), len(listing.to_move)
+            bar.update(task, completed=done, total=total, description=printable(activity))
+            if bar.disable and said != (line := f"{done} of {total}: {printable(activity)}"):
+                note(said := line)
 
         try:
             application.run(pace, show)

@@ -19,7 +19,7 @@ log = logging.getLogger(__name__)
 
 NAME = "poolfit-detours"
 MOST_DETOURS = 2000  # With the longest names, so many stay well under the 1 MiB that a ConfigMap holds.
-NEWS_SECONDS = 2  # Every server has seen a detour by then. Its time is cut to whole seconds.
+NEWS_SECONDS = 2  # One second for every server to see a change, and one because a detour's time is cut to seconds.
 _KEY = "detours.jsonl"
 _decode = msgspec.json.Decoder(Detour).decode
 
@@ -77,9 +77,8 @@ def read_detours(api: Api, installation: Installation) -> Detours:
 
 
 def pause(api: Api, installation: Installation, key: Key, seconds: int) -> None:
-    """Has the webhook disregard a detour for so long, and returns when the servers can be taken to have seen that."""
+    """Has the webhook disregard a detour for so long."""
     stored = read_stored(api, installation)
     if detour := stored.by_key.get(key):
-        paused = replace(detour, paused_until=int(time.time()) + NEWS_SECONDS + seconds)
+        paused = replace(detour, paused_until=int(time.time()) + seconds)
         write_stored(api, installation, {**stored.by_key, key: paused}.values(), stored.version)
-        time.sleep(NEWS_SECONDS / 2)

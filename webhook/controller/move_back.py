@@ -15,8 +15,10 @@ from webhook.controller.metrics import ControllerMetrics, label_of
 from webhook.controller.view import ClusterView
 from webhook.engine.tiers.move_back import MoveBack
 from webhook.fleet.move.census import Census, Judged
-from webhook.fleet.move.mover import Mover, Pace, Result
+from webhook.fleet.move.mover import Mover, Pace
+from webhook.fleet.move.placeholders import Placeholders
 from webhook.fleet.move.progress import Move
+from webhook.fleet.move.verify import Result
 from webhook.fleet.owners import WorkloadName
 from webhook.fleet.running import Running, annotations_read_by, running_pods
 from webhook.fleet.verdict import State
@@ -37,7 +39,8 @@ class MovingBack:
     ) -> None:
         self._api, self._view, self._policy, self._metrics = api, view, policy, metrics
         self._leader = Leader(api, installation)
-        self._mover = Mover(api, installation, "controller", self._count, self._leader.commit)
+        placeholders = Placeholders(api, installation, "controller")
+        self._mover = Mover(api, installation, placeholders, self._count, self._leader.commit)
         self._pods: Informer[Running] | None = None
         self._next_look = 0.0
         self._astray: dict[WorkloadName, None] = {}
@@ -68,6 +71,10 @@ class MovingBack:
                 if error.status != 409 and complaint != str(error):  # A conflict means that another controller leads.
                     log.error("cannot move pods back, and will try again: %s", error)
                 complaint, pause = str(error), 2
+            except Exception as error:  # One odd workload must not end the process, which also rescues pods.
+                if complaint != repr(error):
+                    log.exception("a step of moving pods back failed because of this bug; please report it")
+                complaint, pause = repr(error), 2
 
     def _census(self) -> Census | None:
         pods, nodes = self._pods, self._view.cluster.informers[NODES]
@@ -88,7 +95,7 @@ class MovingBack:
             counts.update(
                 (label_of(tier) if (tier := pod.verdict.decision.tier) else "", pod.verdict.state) for pod in pods
             )
-            if movable := [pod for pod in pods if _goes_back(pod) and not census.why_it_stays(pod)]:
+            if movable := [pod for pod in pods if goes_back(pod) and not census.why_it_stays(pod)]:
                 astray[workload] = any(pod.is_under_floor for pod in movable)
         self._metrics.counts["running_pods"] = counts
         self._astray = dict.fromkeys(sorted(astray, key=lambda workload: not astray[workload]))
@@ -103,7 +110,10 @@ class MovingBack:
         if self._leader.leads and is_busy and (census := self._census()):
             self._next_look = time.monotonic() + _IDLE_SECONDS
             at_once, min_age, _ = settings or _OFF
-            mover.step(census, workloads, _goes_back, Pace(at_once, min_age, retry=_RETRY_SECONDS))
+            earlier = dict(mover.obstacles)
+            mover.step(census, workloads, goes_back, Pace(at_once, min_age, retry=_RETRY_SECONDS))
+            for workload, obstacle in mover.obstacles.items() - earlier.items():
+                log.info("%s is not moved back for now: %s", workload, obstacle)
         self._metrics.counts["placeholders"] = {(): len(mover.placeholders.own) if self._leader.leads else 0}
 
     def _count(self, move: Move, result: Result) -> None:
@@ -111,9 +121,9 @@ class MovingBack:
         log.info("move of pod %s/%s to tier %s: %s", move.workload.namespace, move.pod, move.tier, result)
 
 
-def _goes_back(pod: Judged) -> bool:
-    """A change of policy moves no pod by itself: a person previews that, and runs `poolfit move`."""
-    state, balance = pod.verdict.state, pod.verdict.balance
-    return state in (State.OVERFLOWED, State.DETOURED) or (
-        state is State.OFF_SPLIT and bool(balance and balance.drifted)
-    )
+def goes_back(pod: Judged) -> bool:
+    """A pod that the policy has given another tier stays: a person previews that, and runs `poolfit move`."""
+    verdict = pod.verdict
+    if verdict.state is State.OFF_SPLIT:
+        return bool(verdict.balance and verdict.balance.drifted)
+    return verdict.state in (State.OVERFLOWED, State.DETOURED) and verdict.location.tier == verdict.target.record.tier

@@ -2,12 +2,15 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from enum import Enum
 from functools import cached_property
 
+from msgspec.structs import replace
+
 from webhook.engine.basics.tolerations import Toleration
 from webhook.engine.nodes.node import Node
+from webhook.engine.nodes.node_kind import HOSTNAME
 from webhook.engine.nodes.selectors import AnyOf, matches, of_pod, of_selector
 from webhook.engine.pod import Expression, LabelSelector, Pod, PodTerm, Spread
 from webhook.engine.quantity import PODS, QuantityError
@@ -36,6 +39,14 @@ class Occupancy:
     def add(self, pod: Pod, node: str | None, count: int = 1) -> None:
         """A count of -1 removes the pod. A pod that is on no known node takes nothing."""
         self.add_all(pod, {node: count})
+
+    @contextmanager
+    def without(self, pod: Pod, node: str | None) -> Iterator[None]:
+        self.add(pod, node, -1)
+        try:
+            yield
+        finally:
+            self.add(pod, node)
 
     def add_all(self, pod: Pod, counts: Mapping[str | None, int]) -> None:
         """Adds so many such pods to each of these nodes."""
@@ -122,13 +133,27 @@ class Fit:
             return Misfit.AFFINITY
         return None if self._shunned.isdisjoint(labels.items()) else Misfit.ANTI_AFFINITY
 
+    def host_anti_affinity(self) -> list[PodTerm]:
+        """Returns terms that keep a pod of any namespace off the hosts that this pod shuns, or spreads away from."""
+        spreads = (PodTerm(each.topology_key, each.label_selector) for each in self._spreads.values())
+        return [
+            term if term.namespaces or term.namespace_selector else replace(term, namespaces=[self._namespace])
+            for term in (*self._pod.spec.anti_affinity_terms, *spreads)
+            if term.topology_key == HOSTNAME
+        ]
+
     def open_domains(self) -> list[Expression]:
-        """Returns what the pod's spreads and affinities ask of a new node's labels, given where other pods run."""
+        """Returns what the pod's spreads and affinities ask of a new node's labels, given where other pods run.
+
+        Karpenter ignores a pod that names hosts, so those that `host_anti_affinity` covers are left out.
+        """
         closed: defaultdict[str, set[str]] = defaultdict(set)
         for key, value in self._shunned:
             closed[key].add(value)
         for key, counts, most in self._spread_limits:
             closed[key].update(value for value, count in counts.items() if count > most)
+        for term in self.host_anti_affinity():
+            closed[HOSTNAME] -= self._values(HOSTNAME, self._occupancy.hosts([term], self._namespace))
         found = [Expression(key, "NotIn", sorted(values)) for key, values in sorted(closed.items()) if values]
         beside = ((key, sorted(filter(None, values))) for key, values in self._partners if values)
         return found + [

@@ -1,4 +1,4 @@
-"""Finds nodes for pods that are made anew, one after another. Room that is found for one is not offered again."""
+"""Finds nodes for pods that are made anew, one after another. Room that one has taken is not offered again."""
 
 from collections import deque
 from collections.abc import Sequence
@@ -16,25 +16,31 @@ class Room:
         self._candidates: dict[str, deque[str]] = {}
 
     def take(self, pod: Pod, added: Additions, origin: str | None, among: Sequence[AnyOf] = ()) -> str | None:
-        """Returns a node that takes the pod once it has left `origin`, and from then on counts the pod there."""
-        occupancy = self.occupancy
-        occupancy.add(pod, origin, -1)
-        fit = Fit(occupancy, pod, added)
+        """Like `find`, and from then on counts the pod on that node instead of `origin`."""
+        if name := self.find(pod, added, origin, among):
+            self.occupancy.add(pod, origin, -1)
+            self.occupancy.add(pod, name)
+        return name
+
+    def find(self, pod: Pod, added: Additions, origin: str | None, among: Sequence[AnyOf] = ()) -> str | None:
+        """Returns a node that takes the pod once it has left `origin`."""
+        with self.occupancy.without(pod, origin):
+            fit, nodes = Fit(self.occupancy, pod, added), self.occupancy.nodes
+            queue = self._queue(fit, among)
+            for _ in range(len(queue)):
+                misfit = fit.misfit(nodes[name := queue.popleft()])
+                if misfit not in (Misfit.TAINT, Misfit.ROOM):
+                    queue.append(name)
+                if misfit is None:
+                    return name
+            own = nodes.get(origin or "")
+            return origin if own and own.matches(among) and fit.misfit(own) is None else None
+
+    def _queue(self, fit: Fit, among: Sequence[AnyOf]) -> deque[str]:
+        """Pods that ask for the same share a queue of nodes, so that a full or unsuitable node is tried only once."""
         if (wanted := repr((fit.wanted, among))) not in self._matching:
             labels = [*fit.wanted, *among]
-            self._matching[wanted] = [name for name, node in occupancy.nodes.items() if node.matches(labels)]
-        # Pods that ask for the same share a queue of nodes, so that a full or unsuitable node is tried only once.
+            self._matching[wanted] = [name for name, node in self.occupancy.nodes.items() if node.matches(labels)]
         if (asked := repr((wanted, fit.tolerations, fit.size))) not in self._candidates:
             self._candidates[asked] = deque(self._matching[wanted])
-        queue = self._candidates[asked]
-        for _ in range(len(queue)):
-            misfit = fit.misfit(occupancy.nodes[name := queue.popleft()])
-            if misfit not in (Misfit.TAINT, Misfit.ROOM):
-                queue.append(name)
-            if misfit is None:
-                occupancy.add(pod, name)
-                return name
-        own = occupancy.nodes.get(origin or "")
-        stays = own is not None and own.matches(among) and fit.misfit(own) is None
-        occupancy.add(pod, origin)
-        return origin if stays else None
+        return self._candidates[asked]

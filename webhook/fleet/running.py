@@ -53,7 +53,8 @@ class Running(Struct, frozen=True, gc=False):
     node: str | None
     created: int
     ready: bool
-    terminating: bool
+    stops_by: int
+    """When the grace period of a terminating pod ends. 0 for any other pod."""
 
     @property
     def namespace(self) -> str:
@@ -104,7 +105,7 @@ def running_pods(annotations: Collection[str]) -> Resource[Running]:
                 node and sys.intern(node),
                 created,
                 _READY in (self.status.conditions or ()),
-                meta.deletion_timestamp is not None,
+                int(datetime.fromisoformat(meta.deletion_timestamp).timestamp()) if meta.deletion_timestamp else 0,
             )
 
     return Resource("Pod", "/api/v1/pods", Shape, True, "status.phase!=Succeeded,status.phase!=Failed")

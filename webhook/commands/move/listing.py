@@ -11,7 +11,7 @@ from webhook.cluster.resources import NAMESPACES, NODES, WEBHOOKS
 from webhook.engine.basics.reasons import Reason
 from webhook.engine.tiers.policy import Policy
 from webhook.fleet.location import Pools
-from webhook.fleet.move.census import ONLY_REPLICA, Census, Judged
+from webhook.fleet.move.census import ONLY_REPLICA, Census, Destination, Judged
 from webhook.fleet.owners import WorkloadName
 from webhook.fleet.room import Room
 from webhook.fleet.running import annotations_read_by, running_pods
@@ -24,7 +24,7 @@ class Selection(NamedTuple):
     include_single: bool
 
 
-@dataclass
+@dataclass(eq=False)
 class Entry:
     workload: WorkloadName
     pod: str
@@ -39,9 +39,13 @@ class Entry:
     moved: bool | None = None
     """None unless a move was tried."""
 
+    def fail(self, reason: str) -> None:
+        self.moved, self.stays = False, reason
+
 
 @dataclass
 class Listing:
+    selection: Selection
     entries: list[Entry]
     going_with_nodes: int
     """The pods of DaemonSets and the static pods on the nodes of `--from`."""
@@ -61,7 +65,7 @@ def take_census(api: Api, installation: Installation, policy: Policy) -> tuple[C
 
 
 def list_moves(census: Census, selection: Selection, notes: list[str]) -> Listing:
-    listing, pools, room = Listing([], 0, notes), Pools(census.nodes, census.policy), Room(census.occupancy)
+    listing, pools, room = Listing(selection, [], 0, notes), Pools(census.nodes, census.policy), Room(census.occupancy)
     found = (
         pod
         for name in sorted(census.workloads)
@@ -84,8 +88,7 @@ def list_moves(census: Census, selection: Selection, notes: list[str]) -> Listin
         elif stays := census.why_it_stays(pod, include_single=selection.include_single):
             entry.stays = f"{stays}; --include-single moves it, with a gap" if stays == ONLY_REPLICA else stays
         else:
-            preferred = [[decision.added.node_affinity.preferred]]
-            entry.has_room = room.take(verdict.pod, decision.added, running.node, preferred) is not None
+            entry.has_room = bool(room.take(verdict.pod, decision.added, running.node, Destination(decision).nodes))
         listing.entries.append(entry)
     return listing
 

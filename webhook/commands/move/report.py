@@ -5,12 +5,12 @@ from typing import Any
 
 from rich.text import Text
 
-from webhook.commands.move.listing import Entry, Listing, Selection
+from webhook.commands.move.listing import Entry, Listing
 from webhook.engine.basics.wording import counted, printable
 from webhook.fleet.location import brief
 
 
-def as_text(listing: Listing, selection: Selection, *, applied: bool) -> Iterator[Text]:
+def as_text(listing: Listing, *, applied: bool) -> Iterator[Text]:
     """Pods of one workload that would get the same line share it."""
     going = [entry for entry in listing.to_move if entry.moved is not False]
     failed = [entry for entry in listing.to_move if entry.moved is False]
@@ -29,8 +29,8 @@ def as_text(listing: Listing, selection: Selection, *, applied: bool) -> Iterato
         for (workload, way), pods in lines.items():
             names = f" ({', '.join(pods)})" if entries is not going and pods != [workload.rpartition("/")[2]] else ""
             yield Text(printable(f"  {workload}, {counted(len(pods), 'pod')}{names}: {way}"))
-    if selection.node_label:
-        yield _left_behind(len(failed) + len(staying), listing, selection, applied)
+    if listing.selection.node_label:
+        yield _left_behind(len(failed) + len(staying), listing, applied)
     elif not listing.entries:
         yield Text("Every running pod is where the policy would put it.")
     if going and not applied:
@@ -44,7 +44,8 @@ def _way(entry: Entry) -> str:
     return f"from {brief(entry.pool)} to {f'tier {entry.tier}' if entry.tier else 'any node'} ({entry.verdict}){room}"
 
 
-def _left_behind(count: int, listing: Listing, selection: Selection, applied: bool) -> Text:
+def _left_behind(count: int, listing: Listing, applied: bool) -> Text:
+    selection = listing.selection
     nodes = f"the nodes with {'='.join(selection.node_label or ())}"
     whose = f" of namespace {selection.namespace}" if selection.namespace else ""
     others = f", beside {counted(listing.going_with_nodes, 'pod')} of DaemonSets and the like" * bool(

@@ -39,11 +39,13 @@ class Judged(NamedTuple):
         return self.verdict.state is State.OFF_SPLIT and bool(self.verdict.balance and self.verdict.balance.under_floor)
 
 
-class Replacement(NamedTuple):
+class Destination(NamedTuple):
     decision: Decision
-    """What the webhook would give it."""
-    target: list[AnyOf]
-    """The nodes where it belongs. It may be open to others too."""
+
+    @property
+    def nodes(self) -> list[AnyOf]:
+        """Where a pod with this decision belongs. It may be open to other nodes too."""
+        return [*required_by(self.decision.added), [self.decision.added.node_affinity.preferred]]
 
 
 class Census:
@@ -57,7 +59,7 @@ class Census:
         self.workloads = dict(self.workloads)
 
     def live(self, workload: WorkloadName) -> list[Running]:
-        return [pod for pod in self.workloads.get(workload, ()) if not pod.terminating]
+        return [pod for pod in self.workloads.get(workload, ()) if not pod.stops_by]
 
     def judged(self, workload: WorkloadName) -> list[Judged]:
         """Returns the workload's pods that have a node. Those that wait count only for the balance of a split."""
@@ -78,34 +80,43 @@ class Census:
             return f"its tier may not take it: {now.placement.doubt}"
         return None
 
-    def replacement(self, pod: Judged) -> Replacement | None:
-        """Returns None if evicting the pod would bring it no nearer to where it belongs."""
+    def destinations(self, pod: Judged) -> list[Destination]:
+        """Returns where there must be room before the pod is evicted. Its replacement goes to the last of these.
+
+        The list is empty if an eviction would change nothing.
+        """
         verdict, location = pod.verdict, pod.verdict.location
-        decision, is_lower = verdict.decision, False
-        if decision.division and not location.has_ordinal:  # The webhook gives out the lowest slot that is free.
-            siblings = (each for each in self.live(pod.running.template.workload) if each is not pod.running)
-            held = {decoded(each.template).location.slot for each in siblings}
-            slot = next(slot for slot in count() if slot not in held)
-            is_lower = verdict.state is State.OFF_SPLIT and (location.slot is None or slot < location.slot)
-            namespace = self.snapshot.namespace(pod.running.namespace)
-            snapshot = replace(self.snapshot, detours=replace(self.snapshot.detours, by_key={}), choose_slot=None)
-            decision = decide(verdict.pod, namespace, self.policy.enforcing(), snapshot, slot=slot)
-        target = [*required_by(decision.added), [decision.added.node_affinity.preferred]]
+        if not verdict.decision.division or location.has_ordinal:
+            return [Destination(verdict.decision)]
+        # In a split, the webhook gives the replacement the lowest free slot, whichever part that is for.
+        siblings = (each for each in self.live(pod.running.template.workload) if each is not pod.running)
+        held = {decoded(each.template).location.slot for each in siblings}
+        slot = next(slot for slot in count() if slot not in held)
+        namespace = self.snapshot.namespace(pod.running.namespace)
+        snapshot = replace(self.snapshot, detours=replace(self.snapshot.detours, by_key={}), choose_slot=None)
+        actual = Destination(decide(verdict.pod, namespace, self.policy.enforcing(), snapshot, slot=slot))
         node = self.nodes.get(location.node_name or "")
-        # A pod that takes a lower slot of the same part makes way for the next one to take a slot of another part.
-        is_useless = decision.division and node and node.matches(target) and not is_lower
-        return None if is_useless or not decision.allowed else Replacement(decision, target)
+        if not actual.decision.allowed:
+            return []
+        if not (node and node.matches(actual.nodes)):
+            return [actual]
+        # The replacement stays on this part. That is worth it only if it fills a gap among the slots, so that the
+        # next pod can go where this one was meant to.
+        return [] if slot == location.slot else [Destination(verdict.decision), actual]
 
     @cached_property
     def occupancy(self) -> Occupancy:
-        """Without the placeholders, which give way."""
+        """Placeholders are left out, since they give way to any pod."""
         occupancy = Occupancy(self.nodes, self.snapshot)
         for pods in self.workloads.values():
-            by_template: defaultdict[Template, Counter[str | None]] = defaultdict(Counter)
+            alike: defaultdict[tuple[Template, bool], Counter[str | None]] = defaultdict(Counter)
             for pod in pods:
-                by_template[pod.template][pod.node] += 1
-            for template, hosts in by_template.items():
-                if PLACEHOLDER not in (given := decoded(template).given).labels:
+                alike[pod.template, pod.stops_by > 0][pod.node] += 1
+            for (template, is_terminating), hosts in alike.items():
+                given = decoded(template).given
+                if is_terminating:  # It still takes room, but a spread does not count it.
+                    given = replace(given, metadata=replace(given.meta, deletion_timestamp=""))
+                if PLACEHOLDER not in given.labels:
                     occupancy.add_all(given, hosts)
         return occupancy
 

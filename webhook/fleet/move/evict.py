@@ -5,30 +5,35 @@ from collections.abc import Sequence
 from webhook.cluster.api import Api, ClusterError
 from webhook.engine.pod import Owner
 from webhook.fleet.replacing import read_owner
-from webhook.fleet.running import Running, decoded
+from webhook.fleet.running import Running
 
-_REVISION = "controller-revision-hash"
+NOT_READY = "not all pods of its workload are ready"
+_ROLLING_OUT = "its workload is being rolled out"
+_DEPLOYMENTS_REPLICAS = "deployment.kubernetes.io/desired-replicas"
 
 
 def why_not_whole(pods: Sequence[Running]) -> str | None:
     """`pods` are all of a workload's that are not terminating."""
     if len({pod.template.owner for pod in pods}) > 1:
-        return "its workload is being rolled out"
-    return None if all(pod.ready for pod in pods) else "not all pods of its workload are ready"
+        return _ROLLING_OUT
+    return None if all(pod.ready for pod in pods) else NOT_READY
 
 
 def objection_to(api: Api, pod: Running, owner: Owner, ready: int) -> str | None:
-    """Asks the owner itself, as the watch may be behind, and then the disruption budgets. `ready` is what it shows."""
+    """Asks the owner and then the disruption budgets. The watch shows `ready` pods, but it may be behind."""
     found = read_owner(api, pod.namespace, owner)
     if isinstance(found, str):
         return found
-    spec, status = found["spec"], found.get("status") or {}
-    is_current = status.get("observedGeneration") == found["metadata"].get("generation")
-    if not is_current or not spec.get("replicas") == status.get("availableReplicas") == ready:
-        return "not all pods of its workload are ready"
-    revision = decoded(pod.template).given.labels.get(_REVISION)
-    if owner.kind == "StatefulSet" and revision != status.get("updateRevision"):
-        return "its workload is being rolled out"  # The replacement would be of another version.
+    meta, status = found["metadata"], found.get("status") or {}
+    is_current = status.get("observedGeneration") == meta.get("generation")
+    if not is_current or not found["spec"].get("replicas") == status.get("availableReplicas") == ready:
+        return NOT_READY
+    # A rollout can have a moment in which all pods are ready, just before it takes the next one down.
+    if owner.kind == "StatefulSet" and status.get("updatedReplicas") != ready:
+        return _ROLLING_OUT
+    # A ReplicaSet that is smaller than its Deployment has given up pods for a new revision, which may not have any.
+    if (meta.get("annotations") or {}).get(_DEPLOYMENTS_REPLICAS, str(ready)) != str(ready):
+        return _ROLLING_OUT
     return evict(api, pod, dry_run=True)
 
 
@@ -39,7 +44,7 @@ def evict(api: Api, pod: Running, *, dry_run: bool = False) -> str | None:
     try:
         api.call("POST", f"/api/v1/namespaces/{pod.namespace}/pods/{pod.name}/eviction", body, tries=1)
     except ClusterError as error:
-        if error.status is None:  # The eviction may have happened.
+        if error.status is None or (error.status >= 500 and not dry_run):  # The eviction may have happened.
             raise
         return "its disruption budget allows no eviction now" if error.status == 429 else str(error)
     return None

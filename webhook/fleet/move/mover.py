@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Collection
-from enum import StrEnum
+from itertools import islice
 from typing import NamedTuple
 
 from webhook.cluster import detours
@@ -10,36 +10,23 @@ from webhook.cluster.api import Api, ClusterError
 from webhook.cluster.events import Events
 from webhook.cluster.installation import Installation
 from webhook.engine.pod import Metadata, Pod, PodSpec
+from webhook.engine.snapshot.detours import Detour
 from webhook.engine.tiers.slots import owner_of
 from webhook.fleet.fit import Fit
-from webhook.fleet.move.census import Census, Judged, Replacement
+from webhook.fleet.move.census import Census, Destination, Judged
 from webhook.fleet.move.evict import evict, objection_to, why_not_whole
 from webhook.fleet.move.placeholders import LIFETIME, Placeholders
 from webhook.fleet.move.progress import Move, Progress
+from webhook.fleet.move.verify import TROUBLES, Result, evicted_pod, replacement_of, result_of
 from webhook.fleet.owners import WorkloadName
 from webhook.fleet.room import Room
-from webhook.fleet.running import Running, decoded
 
 NO_ROOM = "its tier has no room for it"
 _LEAST_PLACEHOLDERS = 3
 _TRIED_A_STEP = 50
 _PODS_TRIED = 8  # Of one workload. A spread may let one of them move and not another.
 _UNEVICTED_SECONDS = 15
-_PAUSE_SECONDS = {"StatefulSet": 120}  # It replaces a pod only once that has stopped, and the others at once.
-
-
-class Result(StrEnum):
-    MOVED = "moved"
-    ELSEWHERE = "elsewhere"
-    NOT_READY = "not-ready"
-    UNDECIDED = "undecided"
-
-
-_TROUBLES = {
-    Result.ELSEWHERE: "a replacement landed elsewhere",
-    Result.NOT_READY: "a replacement did not become ready in time",
-    Result.UNDECIDED: "a replacement was admitted without a decision, so the webhook may be down",
-}
+_PAUSE_SECONDS = 12  # A detour is paused for so long, and again until the replacement exists.
 
 
 class Pace(NamedTuple):
@@ -57,19 +44,19 @@ class Mover:
         self,
         api: Api,
         installation: Installation,
-        maker: str,
+        placeholders: Placeholders,
         on_end: Callable[[Move, Result], None],
         commit: Callable[[Progress], None] = lambda _: None,
     ) -> None:
         """`commit` is called before each eviction, and prevents it by raising."""
         self.progress = Progress()
-        self.placeholders = Placeholders(api, installation, maker)
+        self.placeholders = placeholders
         self.obstacles: dict[WorkloadName, str] = {}
         """Why each workload's next pod has not been moved."""
-        self._api, self._installation, self._events = api, installation, Events(api, f"poolfit-{maker}")
+        self._api, self._installation, self._events = api, installation, Events(api, f"poolfit-{placeholders.maker}")
         self._on_end, self._commit = on_end, commit
         self._tried_at: dict[WorkloadName, float] = {}
-        self._reserved: dict[WorkloadName, tuple[Pod, str]] = {}
+        self._reserved: dict[WorkloadName, tuple[Pod, str | None]] = {}
         self._halted_until = 0.0
 
     @property
@@ -96,11 +83,15 @@ class Mover:
             self._tried_at[workload] = now
             if pods := self._movable(workload, census, wants, pace):
                 room = room or self._room(census)
-                if obstacle := self._try(pods, census, room, pace):
-                    self.obstacles[workload] = obstacle
+                try:
+                    if obstacle := self._try(pods, census, room, pace):
+                        self.obstacles[workload] = obstacle
+                except ClusterError as error:
+                    self.obstacles[workload] = str(error)
+                    raise
 
     def _turn(self, workload: WorkloadName, pace: Pace) -> float:
-        """A workload whose placeholder has found a node need not wait for its next turn."""
+        """Returns when to look at the workload next. That is sooner once its placeholder has found a node."""
         own = self.placeholders.own
         has_node = own and (placeholder := own.get(self.placeholders.name_for(workload))) and placeholder.node
         tried_at = self._tried_at.get(workload)
@@ -125,29 +116,31 @@ class Mover:
         return sorted(pods, key=lambda pod: not pod.is_under_floor)
 
     def _room(self, census: Census) -> Room:
+        """The room that was found for a replacement stays taken until that has a node."""
         for move in self.progress.moves:
-            replacement = _replacement_of(move, census)
+            replacement = replacement_of(move, census)
             if move.workload in self._reserved and not (replacement and replacement.node):
                 census.occupancy.add(*self._reserved[move.workload])
         return Room(census.occupancy)
 
     def _try(self, pods: list[Judged], census: Census, room: Room, pace: Pace) -> str | None:
         """Starts to move one of a workload's pods, or else says why not."""
-        found = ((pod, census.replacement(pod)) for pod in pods)
-        useful = list(zip(range(_PODS_TRIED), ((pod, each) for pod, each in found if each), strict=False))
-        if not useful:
-            return "its replacement would get the same place"
-        for _, (pod, replacement) in useful:
-            if node := room.take(pod.verdict.pod, replacement.decision.added, pod.running.node, replacement.target):
-                return self._objection(pod, census) or self._evict(pod, replacement, node, census)
-        return self._ask_for_room(*useful[0][1], census, pace)
+        useful = ((pod, destinations) for pod in pods if (destinations := census.destinations(pod)))
+        lacking = None
+        for pod, destinations in islice(useful, _PODS_TRIED):
+            submitted, origin = pod.verdict.pod, pod.running.node
+            nodes = [room.find(submitted, each.decision.added, origin, each.nodes) for each in destinations]
+            if all(nodes):
+                return self._objection(pod, census) or self._evict(pod, destinations[-1], nodes[-1], census)
+            lacking = lacking or (pod, destinations[nodes.index(None)])
+        return self._ask_for_room(*lacking, census, pace) if lacking else "its replacement would get the same place"
 
     def _objection(self, pod: Judged, census: Census) -> str | None:
         owner = owner_of(pod.verdict.pod)
         assert owner
         return objection_to(self._api, pod.running, owner, len(census.live(pod.running.template.workload)))
 
-    def _ask_for_room(self, pod: Judged, replacement: Replacement, census: Census, pace: Pace) -> str:
+    def _ask_for_room(self, pod: Judged, destination: Destination, census: Census, pace: Pace) -> str:
         workload, own = pod.running.template.workload, self.placeholders.own
         if (name := self.placeholders.name_for(workload)) in own:
             if (placeholder := own[name]) and time.time() > placeholder.created + LIFETIME:
@@ -157,88 +150,97 @@ class Mover:
         elif len(own) < max(pace.at_once, _LEAST_PLACEHOLDERS):
             if objection := self._objection(pod, census):
                 return objection
-            census.occupancy.add(pod.verdict.pod, pod.running.node, -1)
             try:
-                fit = Fit(census.occupancy, pod.verdict.pod, replacement.decision.added)
-                self.placeholders.make(workload, fit, replacement.target)
+                with census.occupancy.without(pod.verdict.pod, pod.running.node):
+                    fit = Fit(census.occupancy, pod.verdict.pod, destination.decision.added)
+                    self.placeholders.make(workload, fit, destination.nodes)
             except ClusterError as error:
                 return f"{NO_ROOM}, and no placeholder could ask for a node: {error}"
-            finally:
-                census.occupancy.add(pod.verdict.pod, pod.running.node)
         return NO_ROOM
 
-    def _evict(self, pod: Judged, replacement: Replacement, node: str, census: Census) -> str | None:
-        running, owner, tier = pod.running, owner_of(pod.verdict.pod), replacement.decision.tier
-        assert owner
-        workload, siblings = running.template.workload, census.live(running.template.workload)
-        if tier and (key := (running.namespace, owner.uid, tier.name)) in census.snapshot.detours.by_key:
-            try:
-                detours.pause(self._api, self._installation, key, _PAUSE_SECONDS.get(owner.kind, 5))
-            except ClusterError as error:
-                if error.status != 403:  # Without that right, the replacement only prefers its tier.
-                    return f"its detour could not be paused: {error}"
+    def _evict(self, pod: Judged, destination: Destination, node: str | None, census: Census) -> str | None:
+        move = _move_of(pod, destination, census)
+        if (detour := _detour_of(move, census)) and self._pause(detour):
+            time.sleep(detours.NEWS_SECONDS / 2)
             if objection := self._objection(pod, census):
                 return objection
-        newest = max(each.created for each in siblings)
-        move = Move(
-            workload,
-            owner,
-            running.name,
-            running.uid,
-            tier.name if tier else None,
-            [[list(expressions) for expressions in any_of] for any_of in replacement.target],
-            time.time(),
-            (newest, [each.uid[-6:] for each in siblings if each.created == newest]),
-        )
-        self.progress.begin(move, running.created)
-        self._commit(self.progress)
         for name, placeholder in list(self.placeholders.own.items()):
-            if name == self.placeholders.name_for(workload) or (placeholder and placeholder.node == node):
+            if name == self.placeholders.name_for(move.workload) or (placeholder and placeholder.node == node):
                 self.placeholders.remove(name)
-        if refusal := evict(self._api, running):
-            self.progress.moves.remove(move)
+        self.progress.begin(move, pod.running.created)
+        self._commit(self.progress)
+        self._reserved[move.workload] = pod.verdict.pod, node
+        if refusal := evict(self._api, pod.running):
+            self._end(move)
             return refusal
-        self._reserved[workload] = pod.verdict.pod, node
-        del self._tried_at[workload]
+        census.occupancy.add(pod.verdict.pod, node)  # Its old room is not free before it has stopped.
+        del self._tried_at[move.workload]
         self._tell(
             move, "Moving", f"poolfit evicted pod {move.pod}, which was {pod.verdict.state}, to move it {_to(move)}"
         )
         return None
 
+    def _pause(self, detour: Detour) -> bool:
+        """Has the webhook pin the replacement. A user who may not do that gets one that only prefers its tier."""
+        try:
+            detours.pause(self._api, self._installation, detour.key, _PAUSE_SECONDS)
+        except ClusterError as error:
+            if error.status != 403:
+                raise
+            return False
+        return True
+
     def _verify(self, move: Move, census: Census, pace: Pace) -> None:
-        pods, waited = census.live(move.workload), time.time() - move.at
-        replacement = _replacement_of(move, census)
-        if any(pod.uid == move.uid for pod in pods):
-            if waited > _UNEVICTED_SECONDS:  # Whoever began the move stopped before the eviction.
-                self.progress.moves.remove(move)
+        if pod := evicted_pod(move, census):
+            move.stops_by = max(move.stops_by, pod.stops_by)
+            if not pod.stops_by:
+                if time.time() > move.at + _UNEVICTED_SECONDS:  # Whoever began the move stopped before the eviction.
+                    self._end(move)
+                return
+        if (result := result_of(move, census, pace.patience, self._api)) is None:
+            detour = _detour_of(move, census) if pod and not replacement_of(move, census) else None
+            if detour and move.at < detour.paused_until < time.time() + _PAUSE_SECONDS / 2:
+                self._pause(detour)
             return
-        if replacement and move.tier and not decoded(replacement.template).location.decided:
-            result, self._halted_until = Result.UNDECIDED, time.time() + LIFETIME
-        elif replacement and replacement.ready and (node := census.nodes.get(replacement.node or "")):
-            result = Result.MOVED if node.matches(move.target) else Result.ELSEWHERE
-        elif waited > pace.patience:
-            result = Result.NOT_READY
-        else:
-            return
+        self._end(move)
+        if result is Result.UNDECIDED:
+            self._halted_until = time.time() + LIFETIME
+        if trouble := TROUBLES.get(result):
+            self.progress.back_off(move.workload, pace.min_age)
+            self.obstacles[move.workload] = trouble
+            self._tell(move, "MoveFailed", f"poolfit stops moving these pods for now: {trouble}")
+        elif result is Result.MOVED:
+            self._tell(move, "Moved", f"The replacement of pod {move.pod} is ready, and has gone {_to(move)}")
+        self._on_end(move, result)
+
+    def _end(self, move: Move) -> None:
         self.progress.moves.remove(move)
         self._reserved.pop(move.workload, None)
-        if result is Result.MOVED:
-            self._tell(move, "Moved", f"The replacement of pod {move.pod} is ready, and has gone {_to(move)}")
-        else:
-            self.progress.back_off(move.workload, pace.min_age)
-            self.obstacles[move.workload] = _TROUBLES[result]
-            self._tell(move, "MoveFailed", f"poolfit stops moving these pods for now: {_TROUBLES[result]}")
-        self._on_end(move, result)
 
     def _tell(self, move: Move, reason: str, message: str) -> None:
         pod = Pod(PodSpec(), Metadata(move.pod, namespace=move.workload.namespace, owner_references=[move.owner]))
         self._events.tell(pod, move.uid, reason, message, warns=reason == "MoveFailed")
 
 
-def _replacement_of(move: Move, census: Census) -> Running | None:
-    newest, known = move.newest
-    younger = (pod for pod in census.live(move.workload) if pod.created >= newest and pod.uid[-6:] not in known)
-    return min(younger, key=lambda pod: pod.created, default=None)
+def _move_of(pod: Judged, destination: Destination, census: Census) -> Move:
+    running, owner, tier = pod.running, owner_of(pod.verdict.pod), destination.decision.tier
+    assert owner
+    siblings = census.live(running.template.workload)
+    newest = max(each.created for each in siblings)
+    return Move(
+        running.template.workload,
+        owner,
+        running.name,
+        running.uid,
+        tier.name if tier else None,
+        [[list(expressions) for expressions in any_of] for any_of in destination.nodes],
+        time.time(),
+        (newest, [each.uid[-6:] for each in siblings if each.created == newest]),
+    )
+
+
+def _detour_of(move: Move, census: Census) -> Detour | None:
+    return census.snapshot.detours.by_key.get((move.workload.namespace, move.owner.uid, move.tier or ""))
 
 
 def _to(move: Move) -> str:

@@ -2,7 +2,8 @@
 
 import hashlib
 import time
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from itertools import chain, islice, product
 
 import msgspec
@@ -20,33 +21,52 @@ from webhook.fleet.running import Running, decoded
 PLACEHOLDER = "poolfit.dev/placeholder"
 """Its value says who made the pod: `controller` or `command`."""
 LIFETIME = 600
+_REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 _MOST_TERMS = 64
+_WATCH_LAG_SECONDS = 5
+_SWEEP_SECONDS = 60
 
 
 class Placeholders:
     """They live in poolfit's own namespace, at most one for each workload."""
 
-    def __init__(self, api: Api, installation: Installation, maker: str) -> None:
-        self._api, self._installation, self._maker = api, installation, maker
+    def __init__(
+        self, api: Api, installation: Installation, maker: str, workloads: Iterable[WorkloadName] | None = None
+    ) -> None:
+        """With `workloads`, only their placeholders are one's own, so two commands can run side by side."""
+        self._api, self._installation, self.maker = api, installation, maker
         self._path = f"/api/v1/namespaces/{installation.namespace}/pods"
+        self._names = None if workloads is None else set(map(self.name_for, workloads))
         self._unseen: dict[str, float] = {}
+        self._next_sweep = 0.0
         self.own: dict[str, Running | None] = {}
         """By name. None stands for one that was just made, and that the watch has not shown yet."""
 
     def name_for(self, workload: WorkloadName) -> str:
-        return f"poolfit-placeholder-{hashlib.sha256(f'{self._maker} {workload}'.encode()).hexdigest()[:10]}"
+        return f"poolfit-placeholder-{hashlib.sha256(f'{self.maker} {workload}'.encode()).hexdigest()[:10]}"
 
     def see(self, workloads: Mapping[WorkloadName, Sequence[Running]]) -> None:
-        """Takes note of those that exist. Another maker's are removed once they are old, in case it has crashed."""
-        now, namespace = time.time(), self._installation.namespace
-        self._unseen = {name: at for name, at in self._unseen.items() if now < at + 5}
+        """Takes note of those that exist, and now and then removes what a crash has left behind."""
+        now, namespace, abandoned = time.time(), self._installation.namespace, []
+        self._unseen = {name: at for name, at in self._unseen.items() if now < at + _WATCH_LAG_SECONDS}
         self.own = dict.fromkeys(self._unseen)
         for workload, (pod, *_) in workloads.items():
             if workload.namespace == namespace and (maker := decoded(pod.template).given.labels.get(PLACEHOLDER)):
-                if maker == self._maker:
+                if maker == self.maker and (self._names is None or pod.name in self._names):
                     self.own[pod.name] = pod
                 elif now > pod.created + 2 * LIFETIME:
-                    self.remove(pod.name)
+                    abandoned.append(pod.name)
+        if now >= self._next_sweep:
+            self._next_sweep = now + _SWEEP_SECONDS
+            with suppress(ClusterError):  # A user who may not tidy up can still move pods.
+                for name in (*abandoned, *self._ended()):
+                    self.remove(name)
+
+    def _ended(self) -> Iterator[str]:
+        """The watch does not show a placeholder that the kubelet has ended, and that still holds its name."""
+        query = {"labelSelector": PLACEHOLDER, "fieldSelector": "status.phase!=Pending,status.phase!=Running"}
+        for page in self._api.pages(self._path, Object, **query):
+            yield from (each["metadata"]["name"] for each in page.items or ())
 
     def make(self, workload: WorkloadName, fit: Fit, target: Sequence[AnyOf]) -> None:
         name = self.name_for(workload)
@@ -82,11 +102,14 @@ class Placeholders:
             "securityContext": {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}},
         }
         terms = _terms([*fit.wanted, *target, *fit.volumes, [fit.open_domains()]])
-        required = {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": terms}}
+        affinity = {
+            "nodeAffinity": {_REQUIRED: {"nodeSelectorTerms": terms}} if all(terms) else None,
+            "podAntiAffinity": {_REQUIRED: msgspec.to_builtins(fit.host_anti_affinity())},
+        }
         return {
             "metadata": {
                 "name": name,
-                "labels": {PLACEHOLDER: self._maker, IGNORE: "true"},
+                "labels": {PLACEHOLDER: self.maker, IGNORE: "true"},
                 "annotations": {
                     "poolfit.dev/for": str(workload),
                     "cluster-autoscaler.kubernetes.io/safe-to-evict": "true",
@@ -96,7 +119,7 @@ class Placeholders:
                 "containers": [container],
                 "imagePullSecrets": server.get("imagePullSecrets"),
                 "priorityClassName": f"{self._installation.service}-placeholder",
-                "affinity": {"nodeAffinity": required} if all(terms) else None,
+                "affinity": affinity,
                 "tolerations": msgspec.to_builtins(fit.tolerations),
                 "activeDeadlineSeconds": 2 * LIFETIME,  # The kubelet ends it, should nothing be left to remove it.
                 "terminationGracePeriodSeconds": 0,

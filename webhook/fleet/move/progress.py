@@ -13,7 +13,7 @@ _FORGOTTEN_SECONDS = 4 * _LONGEST_PAUSE
 _MOST_REMEMBERED = 500
 
 
-class Move(Struct, frozen=True):
+class Move(Struct):
     workload: WorkloadName
     owner: Owner
     pod: str
@@ -23,6 +23,8 @@ class Move(Struct, frozen=True):
     at: float
     newest: tuple[int, list[str]]
     """When the workload's youngest pods were made, and how their UIDs end. Any younger one is the replacement."""
+    stops_by: int = 0
+    """When the evicted pod's grace period ends. A StatefulSet makes the replacement only once that pod has gone."""
 
 
 class History(Struct):
@@ -30,6 +32,10 @@ class History(Struct):
     """When poolfit began to move the pods that were astray then. A younger pod that is astray has relapsed."""
     strikes: int = 0
     not_before: float = 0
+
+    @property
+    def is_forgotten(self) -> bool:
+        return time.time() > max(self.round_at, self.not_before) + _FORGOTTEN_SECONDS
 
 
 class Progress(Struct):
@@ -39,7 +45,7 @@ class Progress(Struct):
     def due(self, workload: WorkloadName, created: int, min_age: int) -> float:
         """Returns when a pod may be moved. Each failure and each relapse of its workload doubles the wait."""
         history = self.histories.get(str(workload))
-        if history is None:
+        if history is None or history.is_forgotten:
             return created + min_age
         age = _pause(min_age, history.strikes + 1) if created > history.round_at > 0 else min_age
         return max(created + age, history.not_before)
@@ -57,10 +63,11 @@ class Progress(Struct):
         history.strikes += 1
 
     def _history(self, workload: WorkloadName) -> History:
-        since = time.time() - _FORGOTTEN_SECONDS
-        recent = [(name, each) for name, each in self.histories.items() if max(each.round_at, each.not_before) > since]
-        self.histories = dict(recent[-_MOST_REMEMBERED:])
-        return self.histories.setdefault(str(workload), History())
+        """Puts the workload last, so that the one whose last trouble is the oldest is dropped first."""
+        recent = {name: each for name, each in self.histories.items() if not each.is_forgotten}
+        history = recent.pop(str(workload), History())
+        self.histories = dict([*recent.items(), (str(workload), history)][-_MOST_REMEMBERED:])
+        return history
 
 
 def _pause(min_age: int, strikes: int) -> int:
