@@ -12,6 +12,7 @@ from tests.support.commands import run
 from tests.support.processes import POOLFIT, clean_environment, poolfit
 from tests.support.tools import TIERS
 from webhook import __version__
+from webhook.cli import kubectl
 from webhook.cli.main import COMMANDS
 from webhook.cluster.pki import Pair, hosts_of, issuer_among, parse_certificates
 
@@ -91,3 +92,9 @@ def test_certs_makes_a_private_pair_and_overwrites_nothing_unasked(tmp_path):
     assert run(*command, "--force").exit_code == 0
     assert (tmp_path / "tls" / "tls.key").read_bytes() != files["tls.key"]
     assert run("certs", "--host", "https://a:1", "--out", tmp_path).exit_code == 2
+
+
+def test_the_kubectl_plugin_gives_its_cluster_to_every_command_that_takes_one():
+    """It would otherwise drop --context, and `move --apply` would act on another cluster."""
+    taking = {name for name in COMMANDS if "--context" in run(name, "--help").stdout}
+    assert taking == set(kubectl._WITH_CLUSTER)

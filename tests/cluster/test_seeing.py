@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.support.clusters import HOST, ZONE, claim, storage_class, volume
+from tests.support.clusters import HOST, ZONE, claim, node_pool, storage_class, volume
 from tests.support.commands import run
 from tests.support.control_plane import ControlPlane
 from tests.support.install import NAMES, Install
@@ -95,6 +95,30 @@ def test_decisions_follow_nodes_as_they_come_and_go(cluster, install):
     eventually(lambda: tier() == "east")
     cluster.delete("/api/v1/nodes/east-2")
     eventually(lambda: tier() is None)
+
+
+def test_node_pools_count_for_the_server_and_for_init_once_the_cluster_has_them(cluster, install):
+    schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
+    spec = {"group": "karpenter.sh", "scope": "Cluster", "names": {"plural": "nodepools", "kind": "NodePool"}}
+    spec["versions"] = [{"name": "v1", "served": True, "storage": True, "schema": schema}]
+    kind = {"apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition"}
+    cluster.create({**kind, "metadata": {"name": "nodepools.karpenter.sh"}, "spec": spec})
+    made = node_pool("made", (ZONE, "In", "west"), labels={"pool": "empty"})
+    eventually(lambda: cluster.post(made).is_success, "the API server to serve NodePools")
+
+    def reason(zone):
+        return record_of(cluster.create(pod(tier="empty", nodeSelector={ZONE: zone}), dryRun="All"))["reason"]
+
+    try:
+        install.stop_replicas()
+        install.start()
+        install.wait_until_called()
+        assert [reason(zone) for zone in ("west", "east")] == ["pod-tier", "alone-labels"]
+        cluster.patch("/apis/karpenter.sh/v1/nodepools/made", {"spec": {"template": {"spec": {"requirements": []}}}})
+        eventually(lambda: reason("east") == "pod-tier", "the server to see the change")
+        assert "karpenter.sh/nodepool: made" in run("init", "--kubeconfig", cluster.kubeconfig).stdout
+    finally:
+        cluster.delete("/apis/apiextensions.k8s.io/v1/customresourcedefinitions/nodepools.karpenter.sh")
 
 
 def test_a_claim_that_the_watch_has_not_brought_is_looked_up_with_its_volume(cluster, tmp_path):

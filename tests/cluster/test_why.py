@@ -114,7 +114,7 @@ def test_a_bound_pod_is_told_with_its_record_its_node_and_what_it_would_get_now(
             ),
             2,
             "anti-affinity",
-            "anti-affinity",
+            "poolfit keeps it to tier general, and there a required anti-affinity",
         ),
     ],
     ids=lambda value: value if isinstance(value, str) and " " not in value else "",

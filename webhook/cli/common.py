@@ -18,6 +18,12 @@ PolicyOption = Annotated[
     Path | None,
     typer.Option("--policy", envvar="POOLFIT_POLICY", metavar="FILE", help="The policy. Default: the embedded one."),
 ]
+InstalledPolicyOption = Annotated[
+    Path | None,
+    typer.Option(
+        "--policy", envvar="POOLFIT_POLICY", metavar="FILE", help="Judge by this. Default: the cluster's own."
+    ),
+]
 UnusedPolicyOption = Annotated[Path | None, typer.Option("--policy", hidden=True)]
 """Commands that need no policy accept --policy too, so that a script can pass it to all of them."""
 KubeconfigOption = Annotated[

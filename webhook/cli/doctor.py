@@ -2,14 +2,13 @@ import json
 from collections import Counter
 from contextlib import closing
 from dataclasses import asdict, replace
-from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
 from rich.console import Console
 from rich.text import Text
 
-from webhook.cli.common import FINDINGS, ContextOption, KubeconfigOption
+from webhook.cli.common import FINDINGS, ContextOption, InstalledPolicyOption, KubeconfigOption
 from webhook.cli.policy_file import policy_from
 from webhook.cluster.api import Api
 from webhook.cluster.installation import Installation
@@ -25,10 +24,7 @@ Format = Literal["text", "json"]
 
 
 def doctor(
-    policy: Annotated[
-        Path | None,
-        typer.Option(envvar="POOLFIT_POLICY", metavar="FILE", help="Judge by this. Default: the cluster's own policy."),
-    ] = None,
+    policy: InstalledPolicyOption = None,
     kubeconfig: KubeconfigOption = None,
     context: ContextOption = None,
     output: Annotated[Format, typer.Option("--output", "-o")] = "text",

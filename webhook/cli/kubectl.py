@@ -13,7 +13,7 @@ from webhook.cli.main import main as poolfit
 from webhook.cluster.kubeconfig import Access, access_of, kubeconfig_name
 from webhook.engine.basics.wording import printable
 
-_WITH_CLUSTER = ("why", "doctor", "plan", "suggest", "explain", "init")
+_WITH_CLUSTER = ("why", "doctor", "move", "plan", "suggest", "explain", "init")
 _IN_A_NAMESPACE = ("why", "plan", "suggest", "explain")
 _OF_CLUSTER = ("server", "certificate-authority", "tls-server-name", "insecure-skip-tls-verify")
 _OF_USER = ("token", "client-certificate", "client-key", "as", "as-uid", "as-groups")

@@ -2,14 +2,13 @@ import json
 import signal
 import sys
 from contextlib import closing, suppress
-from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
 from rich import progress
 from rich.console import Console
 
-from webhook.cli.common import FINDINGS, ContextOption, KubeconfigOption, fail, note
+from webhook.cli.common import FINDINGS, ContextOption, InstalledPolicyOption, KubeconfigOption, fail, note
 from webhook.cli.policy_file import policy_from
 from webhook.cluster.api import Api
 from webhook.cluster.installation import Installation
@@ -23,10 +22,7 @@ from webhook.policy.values import parse_duration
 
 
 def move(
-    policy: Annotated[
-        Path | None,
-        typer.Option(envvar="POOLFIT_POLICY", metavar="FILE", help="Judge by this. Default: the cluster's own policy."),
-    ] = None,
+    policy: InstalledPolicyOption = None,
     kubeconfig: KubeconfigOption = None,
     context: ContextOption = None,
     namespace: Annotated[str | None, typer.Option("--namespace", "-n", help="Only its pods. Default: all.")] = None,

@@ -231,4 +231,6 @@ def _without_devices(demand: Demand) -> Demand:
 
 def is_own_choice(demand: Demand, tier: Tier) -> bool:
     """Whether the pod keeps to the tier's nodes already, so that the tier takes none away."""
+    if not demand.labels:
+        return not tier.selects
     return tier.holds_all(chosen_by(demand.picked) if demand.picked else as_chosen(demand.spec.node_selector))
