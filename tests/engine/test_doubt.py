@@ -195,6 +195,40 @@ def test_a_spread_over_hosts_is_not_pinned_to_a_single_host_that_nothing_says_wi
     assert held(spread(HOST), A, B, B_IN_Y) == "loose a"
 
 
+@pytest.mark.parametrize("key", [ZONE, HOST])
+def test_a_hard_spread_keeps_the_domains_of_nodes_that_are_counted_although_too_small_for_the_pod(key):
+    manifest = {**spread(key), "spec": spread(key)["spec"] | pod("8")["spec"]}
+    result = decided(manifest, B, B_IN_Y, under=rules(nodeLabels={ZONE: ["x", "y"]}, allocatable={"cpu": 16}))
+    assert (result.outcome, result.pod["spec"]["topologySpreadConstraints"][0]["minDomains"]) == ("placed", 2)
+
+
+@pytest.mark.parametrize(
+    ("manifest", "more", "expected"),
+    [
+        (spread(), [], ("placed", "Ignore", [])),
+        (spread(nodeTaintsPolicy="Honor"), [], ("placed", "Ignore", [TAINT])),
+        (spread(HOST), [], ("placed", None, [])),
+        (spread(nodeAffinityPolicy="Honor"), [], ("loose", "Honor", [])),
+        (spread(), [node("c", {ZONE: "z"}, taints=[TAINT | {"value": "c"}])], ("loose", None, [])),
+    ],
+)
+def test_the_spread_of_a_splits_pod_counts_the_pods_of_the_other_parts(manifest, more, expected):
+    tiers = {"a": {"nodeSelector": {"pool": "a"}, "tolerations": [TAINT]}, "b": {"nodeSelector": {"pool": "b"}}}
+    tiers["default"] = {"split": [{"tier": name, "percent": 50} for name in "ba"]}
+    nodes = (A, node("a", {ZONE: "y"}, 2, [TAINT]), B, B_IN_Y, *more)
+    result = decided(manifest, *nodes, under=policy({"tiers": tiers}))
+    [constraint] = result.pod["spec"]["topologySpreadConstraints"]
+    assert (result.outcome, constraint.get("nodeAffinityPolicy"), result.tolerations) == expected
+    without_split = decided(result.pod, *nodes, under=policy({"tiers": tiers, "defaultTier": "b"})).pod["spec"]
+    assert without_split["topologySpreadConstraints"] == manifest["spec"]["topologySpreadConstraints"]
+    assert not without_split.get("tolerations")
+
+
+def test_a_tier_without_tolerations_makes_a_spread_count_no_more_nodes():
+    manifest = {**spread(), "spec": spread(nodeTaintsPolicy="Honor")["spec"] | pod("8")["spec"]}
+    assert held(manifest, B, node("b", {ZONE: "y"}, 2, cpu=8), under=rules({"defaultTier": "b"})) == "placed b"
+
+
 def test_an_anti_affinity_keeps_a_zone_that_only_a_pool_at_zero_has():
     term = {"topologyKey": ZONE, "labelSelector": {}}
     apart = pod(affinity={"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}})
@@ -220,6 +254,31 @@ def test_a_tier_of_which_nothing_is_known_is_trusted_with_a_pod_that_any_node_ta
     nodes = (B, node("b", number=2, cpu=16))
     assert [held(pod(cpu), *nodes) for cpu in "48"] == ["placed a", "loose a"]
     assert held(pod("8"), *nodes, under=rules(allocatable={"cpu": 8})) == "placed a"
+
+
+DONGLE = "example.com/dongle"
+WITH_DONGLE = {**pod(), "spec": {"containers": [container(limits={DONGLE: 1})]}}
+
+
+@pytest.mark.parametrize(
+    ("manifest", "declared", "expected"),
+    [
+        (ON_SSD, {}, "loose a"),
+        (ON_SSD, {"nodeLabels": {"disk": "ssd"}}, "placed a"),
+        (WITH_DONGLE, {}, "loose a"),
+        (WITH_DONGLE, {"allocatable": {DONGLE: 1}}, "placed a"),
+        (pod(nodeSelector={OS: "linux", ARCH: "amd64"}), {}, "placed a"),
+        (pod(affinity=affinity([("type", "NotIn", "virtual")])), {}, "placed a"),
+    ],
+)
+def test_what_every_node_has_may_be_lacking_in_a_pool_at_zero(manifest, declared, expected):
+    assert held(manifest, node("b", {"disk": "ssd"}, **{DONGLE: 1}), under=rules(**declared)) == expected
+
+
+def test_a_pod_that_names_a_tier_at_zero_is_believed_about_a_device_unless_the_tier_lists_what_it_has():
+    manifest, nodes = {**WITH_DONGLE, "metadata": pod(tier="a")["metadata"]}, (B, node("c", **{DONGLE: 1}))
+    assert held(manifest, *nodes) == "placed a"
+    assert held(manifest, *nodes, under=rules(allocatable={"cpu": 4})) == "loose a"
 
 
 BETA_ZONE = "failure-domain.beta.kubernetes.io/zone"

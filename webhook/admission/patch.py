@@ -17,6 +17,7 @@ from webhook.engine.snapshot.detours import DETOUR
 from webhook.engine.tiers.slots import DELETION_COST, SLOT
 
 _TAINTS_POLICY = "/spec/topologySpreadConstraints/{}/nodeTaintsPolicy"
+_AFFINITY_POLICY = "/spec/topologySpreadConstraints/{}/nodeAffinityPolicy"
 _MIN_DOMAINS = "/spec/topologySpreadConstraints/{}/minDomains"
 
 
@@ -40,6 +41,9 @@ def patch_for(pod: Pod, decision: Decision) -> list[Operation]:
     if added.honour_taints != undone.honour_taints:
         operations += [Operation("remove", _TAINTS_POLICY.format(index)) for index in undone.honour_taints]
         operations += [Operation("add", _TAINTS_POLICY.format(index), "Honor") for index in added.honour_taints]
+    if added.ignore_affinity != undone.ignore_affinity:
+        operations += [Operation("remove", _AFFINITY_POLICY.format(index)) for index in undone.ignore_affinity]
+        operations += [Operation("add", _AFFINITY_POLICY.format(index), "Ignore") for index in added.ignore_affinity]
     if added.min_domains != undone.min_domains:
         operations += [Operation("remove", _MIN_DOMAINS.format(index)) for index in undone.min_domains]
         operations += [Operation("add", _MIN_DOMAINS.format(at), least) for at, least in added.min_domains.items()]

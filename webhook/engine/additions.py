@@ -88,7 +88,16 @@ def _additions(pod: Pod, decision: Decision) -> Additions:
     detour = ("loose" if hold.detour >= LOOSE else str(hold.detour)) if hold.detour else None
     missing = missing_tolerations(tolerations, demand)
     return Additions(
-        selector, missing, machine_type, affinity, hold.honour_taints, slot, cost, hold.min_domains, detour
+        selector,
+        missing,
+        machine_type,
+        affinity,
+        hold.honour_taints,
+        slot,
+        cost,
+        hold.min_domains,
+        detour,
+        hold.ignore_affinity,
     )
 
 

@@ -186,7 +186,7 @@ class Fit:
 
     def _spread_limit(self, spread: Spread, at: int) -> tuple[str, Counter[str], int]:
         wanted: list[AnyOf] = [[[Expression(each.topology_key, "Exists") for each in self._spreads.values()]]]
-        wanted += [] if spread.node_affinity_policy == "Ignore" else self.wanted
+        wanted += [] if at in self._added.ignore_affinity or spread.node_affinity_policy == "Ignore" else self.wanted
         honours_taints = at in self._added.honour_taints or spread.node_taints_policy == "Honor"
         tolerations = self.tolerations if honours_taints else [Toleration(operator="Exists")]
         domain_of, domains = self._occupancy.domains(spread.topology_key, wanted, tolerations)

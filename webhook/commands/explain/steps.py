@@ -222,6 +222,8 @@ def _hold_steps(hold: Hold, tier: Tier, demand: Demand, policy: Policy) -> Itera
         key = listed([(demand.spec.topology_spread_constraints or [])[index].topology_key])
         message = f"the tier has no node in some {key} yet, so its spread gets minDomains: {least}"
         yield Step("spread", message, {"minDomains": least})
+    if hold.ignore_affinity:
+        yield Step("spread", "its spread must count the pods of the other parts, so it gets nodeAffinityPolicy: Ignore")
     if hold.loose:
         yield Step("loose", hold.remark)
         return

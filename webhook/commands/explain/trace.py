@@ -81,7 +81,7 @@ def _placement_of(pod: Any) -> Iterator[str]:
     for each in node.get("preferredDuringSchedulingIgnoredDuringExecution") or ():
         yield f"affinity prefers {_spelled((each or {}).get('preference'))}"
     for spread in filter(None, spec.get("topologySpreadConstraints") or ()):
-        for key in ("nodeTaintsPolicy", "minDomains"):
+        for key in ("nodeTaintsPolicy", "nodeAffinityPolicy", "minDomains"):
             if key in spread:
                 yield f"spread over {spread.get('topologyKey')}: {key} {spread[key]}"
     for toleration in spec.get("tolerations") or ():

@@ -34,6 +34,8 @@ class Additions(Struct, frozen=True, omit_defaults=True, rename="camel"):
     min_domains: Mapping[int, int] = {}
     """The `minDomains` that topology spread constraints were given, by their index."""
     detour: str | None = None
+    ignore_affinity: tuple[int, ...] = ()
+    """The topology spread constraints, by index, that were given `nodeAffinityPolicy: Ignore`."""
 
     def __bool__(self) -> bool:
         return bool(
@@ -45,6 +47,7 @@ class Additions(Struct, frozen=True, omit_defaults=True, rename="camel"):
             or self.deletion_cost
             or self.min_domains
             or self.detour
+            or self.ignore_affinity
         )
 
     @property

@@ -26,7 +26,8 @@ def undoable(pod: Pod, record: Record, policy: Policy, nodes: NodeIndex | None =
     tier = policy.tier(record.tier) if record.tier else None
     chain = [tier, *policy.tiers_named(tier.overflow)] if tier and tier.selects else []
     # Without a selector of ours, the pod may have been given the tolerations of any tier, to follow another pod.
-    givers = chain if chain and not record.loose else policy.tiers.values()
+    # A pod of a split may have those of the other parts.
+    givers = chain if chain and not (record.loose or record.split) else policy.tiers.values()
     ours = [each for giver in givers for each in giver.tolerations] if claimed.tolerations else []
 
     def may_go(key: str, value: str) -> bool:
@@ -53,6 +54,7 @@ def undoable(pod: Pod, record: Record, policy: Policy, nodes: NodeIndex | None =
         claimed.deletion_cost,
         claimed.min_domains if tier else {},
         claimed.detour,
+        claimed.ignore_affinity if record.split else (),
     )
 
 
@@ -79,6 +81,7 @@ def without(pod: Pod, additions: Additions) -> Pod:
         replace(
             each,
             node_taints_policy=None if index in additions.honour_taints else each.node_taints_policy,
+            node_affinity_policy=None if index in additions.ignore_affinity else each.node_affinity_policy,
             min_domains=None if index in additions.min_domains else each.min_domains,
         )
         for index, each in enumerate(spec.topology_spread_constraints)
@@ -96,7 +99,8 @@ def still_present(pod: Pod, record: Record) -> Additions:
     if not record.applied or not record.added:
         return NOTHING
     added, selector, tolerations = record.added, pod.spec.node_selector or {}, set(pod.spec.tolerations or ())
-    spreads, honouring = list(enumerate(pod.spec.topology_spread_constraints or ())), set(added.honour_taints)
+    spreads = list(enumerate(pod.spec.topology_spread_constraints or ()))
+    honouring, ignoring = set(added.honour_taints), set(added.ignore_affinity)
     return Additions(
         {key: value for key, value in added.node_selector.items() if selector.get(key) == value},
         tuple(toleration for toleration in dict.fromkeys(added.tolerations) if toleration in tolerations),
@@ -111,6 +115,7 @@ def still_present(pod: Pod, record: Record) -> Additions:
             if each.min_domains and added.min_domains.get(at) == each.min_domains
         },
         added.detour if pod.labels.get(DETOUR) == added.detour else None,
+        tuple(index for index, each in spreads if index in ignoring and each.node_affinity_policy == "Ignore"),
     )
 
 

@@ -60,7 +60,8 @@ def place(
         placement = _choose(naming, names, trial, policy, survey)
     if placement.tier is None or placement.tier.is_empty:
         return placement
-    hold = hold_of(pod, placement.tier, naming, placement.doubt, trial, policy, snapshot.detours)
+    parts = placement.division.tiers if placement.division else ()
+    hold = hold_of(pod, placement.tier, naming, placement.doubt, trial, policy, snapshot.detours, parts)
     if not hold.remark:
         return replace(placement, hold=hold)
     return replace(

@@ -9,7 +9,8 @@ from webhook.engine.basics.tolerations import Toleration
 from webhook.engine.basics.wording import listed, quoted
 from webhook.engine.checks.architecture import is_up_to_us
 from webhook.engine.checks.closed_tiers import closed_tier_behind
-from webhook.engine.nodes.node_kind import ARCH
+from webhook.engine.checks.spread import across_parts
+from webhook.engine.nodes.node_kind import ARCH, HOSTNAME
 from webhook.engine.pod import Pod, PodSpec
 from webhook.engine.snapshot.detours import LOOSE, Detours, always_replaces
 from webhook.engine.snapshot.node_index import ANY_NODE
@@ -33,19 +34,34 @@ class Hold(Struct, frozen=True, gc=False):
     detour: int = 0
     """The step of the detour by which the pod is admitted."""
     honour_taints: tuple[int, ...] = ()
+    ignore_affinity: tuple[int, ...] = ()
     min_domains: Mapping[int, int] = {}
     remark: str = ""
     fixed_by: str = ""
     """Why the pod can never be loosened, if it cannot."""
 
 
-def hold_of(pod: Pod, tier: Tier, naming: Naming, doubt: str, trial: Trial, policy: Policy, detours: Detours) -> Hold:
-    """`doubt` says why the tier may not take the pod, if the checks found anything."""
+def hold_of(
+    pod: Pod,
+    tier: Tier,
+    naming: Naming,
+    doubt: str,
+    trial: Trial,
+    policy: Policy,
+    detours: Detours,
+    parts: Sequence[Tier],
+) -> Hold:
+    """`doubt` says why the tier may not take the pod, if the checks found anything. `parts` are those of its split."""
     demand, own = trial.demand, trial.narrowed(tier)
     if is_own_choice(demand, tier):
         return Hold([own], [own], remark=doubt, fixed_by="the pod selects those nodes itself")
     fixed_by = _fixed_by(tier, naming, trial)
-    doubt = doubt or ("" if fixed_by else _doubt_about(pod.spec, naming, trial))
+    others = [each for each in parts if each is not tier] if pod.spec.topology_spread_constraints else []
+    shared: tuple[int, ...] | str = ()
+    if others and (sifter := trial.sifter):
+        shared = across_parts(pod.spec, sifter.sift(own).usable, sifter.unsteered)
+    if not (doubt or fixed_by):
+        doubt = shared if isinstance(shared, str) else _doubt_about(pod.spec, naming, trial)
     overflow = _overflow(tier, trial, policy) if tier.overflow else ()
     step = _step_of(pod, tier, trial, policy, detours) if detours.by_key else 0
     if (doubt or step >= LOOSE) and not fixed_by:
@@ -68,14 +84,18 @@ def hold_of(pod: Pod, tier: Tier, naming: Naming, doubt: str, trial: Trial, poli
         remark = (
             f"its owner's earlier pods found no node, so it may run on tier {listed([t.name for t in reached])} too"
         )
+    ignoring = () if isinstance(shared, str) else shared
+    # With `nodeTaintsPolicy: Honor`, a spread also passes over the pods on nodes that the pod does not tolerate.
+    seen = others if any(each.honours_taints and each.key != HOSTNAME for each in demand.domains) else []
     return Hold(
         required,
-        [own] if is_waiting else required,
+        [*([own] if is_waiting else required), *seen],
         own if reached else None,
         overflow=overflow,
         by_detour=by_detour,
         detour=step if reached else 0,
-        honour_taints=tuple(_counting_closed_pools(pod.spec)) if is_waiting else (),
+        honour_taints=tuple(at for at in _counting_closed_pools(pod.spec) if at not in ignoring) if is_waiting else (),
+        ignore_affinity=ignoring,
         min_domains=trial.judgements[tier.name].min_domains if tier.name in trial.judgements else {},
         remark=remark,
         fixed_by=fixed_by,

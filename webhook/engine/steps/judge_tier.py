@@ -175,7 +175,7 @@ class Trial:
             if reach.contested and sifter.unsteered().now & ~nodes.members:
                 return Contested(reach.claim)
         if demand.spec.topology_spread_constraints:
-            return min_domains(demand.spec, usable, lambda: sifter.unsteered().now)
+            return min_domains(demand.spec, usable, lambda: sifter.sift(ANY_NODE).now)
         return {}
 
     def _loses(self, domains: Domains, sifter: Sifter, sifted: Sifted, trusted: bool) -> Rejection | None:
@@ -183,7 +183,8 @@ class Trial:
             return [sifter.unsteered(), *self._partners.values()]
 
         elsewhere = self._without_nodes(domains, sifter)
-        return check_domains(domains, sifted.usable, unsteered, elsewhere, trusted) or counts_in_vain(domains, sifted)
+        lost = check_domains(domains, sifted.usable, unsteered, elsewhere, trusted)
+        return lost or (counts_in_vain(domains, sifted) if sifted.usable.nodes.tier.tolerations else None)
 
     def _without_nodes(self, domains: Domains, sifter: Sifter) -> list[Candidates]:
         """Future nodes that the pod could have without poolfit, in domains that have no node yet."""
