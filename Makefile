@@ -41,9 +41,10 @@ bench: $(VENV)/installed-bench tools
 endurance: $(VENV)/installed-bench
 	$(BIN)/python -m benchmarks.endurance
 
-## The long differential run against the real scheduler.
+## The long differential runs against the real scheduler.
 harm: $(VENV)/installed-dev tools
 	$(BIN)/python -m benchmarks.harm $(ARGS)
+	$(BIN)/python -m benchmarks.harm_with_rescue $(ARGS)
 
 fuzz: $(VENV)/installed-bench
 	for target in quantity review policy; do $(BIN)/python -m benchmarks.fuzz $$target $(ARGS) || exit; done

@@ -11,7 +11,8 @@ from tests.support.control_plane import ControlPlane
 from tests.support.pods import pod, record_of
 from tests.support.processes import eventually
 from tests.support.server import Server
-from tests.support.worlds import STYLES, World, make_namespaces, storage_of
+from tests.support.workloads import make_namespaces, storage_of
+from tests.support.worlds import STYLES, World
 
 KINDS = "namespaces,nodes,pv,pvc,storageclasses,runtimeclasses,limitranges,mutatingwebhookconfigurations"
 LEFT_OUT = {"matchExpressions": [{"key": "kubernetes.io/metadata.name", "operator": "NotIn", "values": ["outside"]}]}

@@ -118,8 +118,7 @@ class Autoscaler:
         seen = f'scheduler_event_handling_duration_seconds_count{{event="{event}"}}'
         before = eventually(self._cluster.scheduler_metrics, "the scheduler").get(seen, 0)
         change()
-        eventually(lambda: self._cluster.scheduler_metrics().get(seen, 0) > before, "the scheduler to see a node")
-        wait_for_scheduler(self._cluster)
+        wait_for_scheduler(self._cluster, lambda metrics: metrics.get(seen, 0) > before)
 
     def _has_pod(self, name):
         pods = self._cluster.get("/api/v1/pods", fieldSelector=f"spec.nodeName={name}")["items"]
@@ -144,8 +143,12 @@ class Autoscaler:
         self._cluster.create(event, meta["namespace"])
 
 
-def wait_for_scheduler(cluster):
+def wait_for_scheduler(cluster, has_seen=bool):
     """Returns when the scheduler has no pod left to try or to bind."""
     deadline = time.monotonic() + _LONGEST_TURN
-    while any(map(cluster.scheduler_metrics().get, _AT_WORK)) and time.monotonic() < deadline:
-        time.sleep(0.05)
+
+    def is_idle():
+        metrics = cluster.scheduler_metrics()
+        return has_seen(metrics) and (not any(map(metrics.get, _AT_WORK)) or time.monotonic() > deadline)
+
+    eventually(is_idle, "the scheduler")

@@ -136,8 +136,9 @@ class ControlPlane:
 
     def scheduler_metrics(self):
         """By name and labels as Prometheus prints them, without the buckets. Empty while the scheduler starts."""
+        url = f"https://127.0.0.1:{self._scheduler_port}/metrics"
         try:
-            lines = self.client.get(f"https://127.0.0.1:{self._scheduler_port}/metrics").text.splitlines()
+            lines = self.client.get(url, headers={"Accept-Encoding": "identity"}).text.splitlines()
         except httpx.TransportError:
             return {}
         samples = (line.rpartition(" ") for line in lines if line.startswith("scheduler_") and "_bucket" not in line)

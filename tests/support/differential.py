@@ -2,194 +2,146 @@
 
 import copy
 import json
-import time
-import zlib
-from contextlib import contextmanager
-from dataclasses import dataclass
-from itertools import count
+from dataclasses import dataclass, replace
 
 import msgspec
 
-from tests.support.clusters import HOST, OS, ZONE, volume
-from tests.support.control_plane import ControlPlane
+from tests.support.clusters import HOST, OS, ZONE
+from tests.support.harms import Ending
+from tests.support.lanes import Lane, cluster_of
 from tests.support.pods import pod, policy, record_of
 from tests.support.processes import eventually
 from tests.support.server import Server
-from tests.support.worlds import NAMESPACES, ZONES, make_namespaces, storage_of
+from tests.support.workloads import NAMESPACES
 from webhook.engine.decide import decide
 from webhook.engine.pod import Namespace, Pod
 
-CONTROLLERS = "persistentvolume-binder,ephemeral-volume"
-FLAGS = ("--enable-admission-plugins=PodTolerationRestriction",)
-BY_NAME = ("pod-tier", "namespace-tier", "pod-selector")
-QUIET_SECONDS = 3  # Longer than the scheduler's first back-off and its poll for a volume together.
+STEERED, IGNORED = {"steered": "yes"}, {"poolfit.dev/ignore": "true"}
 
 
 @dataclass
 class Result:
-    """For a workload that binds without poolfit."""
+    """For a workload that runs without poolfit."""
 
-    workload: object
-    pods: list
-    """As they ended up with poolfit; None for one that was refused."""
+    ending: Ending
+    """With poolfit."""
     harm: str = ""
-    binds_in_tier: bool = False
-    """Whether the scheduler also binds it when it is pinned, blindly, to the tier that the policy names."""
+    retried: str = ""
+    """What went wrong at first, if the workload was then given the cluster to itself."""
     was_pinned: bool = False
+    runs_in_tier: bool = False
+    """Whether it also runs when it is pinned, blindly, to the tier that the policy names."""
     needlessly_alone: bool = False
 
-    @property
-    def steered(self):
-        return all(each and "tier" in (record_of(each) or {}) for each in self.pods)
-
     def __str__(self):
-        records = [each and (record_of(each) or {}).get("message") for each in self.pods]
-        return f"{self.workload.name} {self.workload.features}: {self.harm or 'left alone'}; {records}"
+        workload, messages = self.ending.workload, [record.get("message") for record in self.ending.records]
+        what = self.harm or (f"retried after {self.retried}" if self.retried else "left alone")
+        return f"{workload.name} {workload.kind} {workload.features}: {what}; {list(dict.fromkeys(messages))}"
 
 
 def compare(world, folder):
     (folder / "policy.json").write_text(json.dumps(world.policy))
-    with ControlPlane(folder, controllers=CONTROLLERS, api_flags=FLAGS) as cluster:
-        for manifest in world.cluster_objects():
-            cluster.create(manifest)
-        with Server(folder, "--policy", folder / "policy.json", "--kubeconfig", cluster.kubeconfig, tls=True) as server:
-            cluster.register_webhook(server, namespaceSelector={"matchLabels": {"steered": "yes"}})
-            probed = cluster.add_namespace(labels={"steered": "yes"})
-            eventually(lambda: record_of(cluster.create(pod(tier="?"), probed, dryRun="All")), "the webhook")
-            results = _Comparison(world, cluster).results()
-            assert server.metric("poolfit_decisions_total", outcome="error") is None
-            return results
+    with (
+        cluster_of(world, folder) as cluster,
+        Server(folder, "--policy", folder / "policy.json", "--kubeconfig", cluster.kubeconfig, tls=True) as server,
+    ):
+        cluster.register_webhook(server, namespaceSelector={"matchLabels": STEERED})
+        probed = cluster.add_namespace(labels=STEERED)
+        eventually(lambda: record_of(cluster.create(pod(tier="?"), probed, dryRun="All")), "the webhook")
 
+        def steered(workloads):
+            eventually(lambda: sees_initial_nodes(server, world), "poolfit to see the pools shrink")
+            return run(cluster, world, workloads, STEERED)
 
-class _Comparison:
-    def __init__(self, world, cluster):
-        self._world, self._cluster = world, cluster
-        self._policy = policy(world.policy)
-        self._nodes = {node["metadata"]["name"]: node for node in world.nodes}
-        self._lanes = count()
-
-    def results(self):
-        plain = self._run(self._world.workloads)
-        workloads = [each for each in self._world.workloads if not self._harm(plain[each.name])]
-        steered = self._run(workloads, steered="yes")
-        for workload in workloads:
-            if not _all_bound(
-                steered[workload.name]
-            ):  # The others may have filled its nodes, so it gets them to itself.
-                steered |= self._run([workload], steered="yes")
-        targets = {each.name: [self._target(each, made) for made in plain[each.name]] for each in workloads}
-        pinnable = [each for each in workloads if all(targets[each.name])]
-        pinned = self._run(pinnable, targets)
-
-        results = []
-        for workload in workloads:
-            result = Result(workload, steered[workload.name], was_pinned=workload.name in pinned)
-            result.harm = self._harm(result.pods, with_poolfit=True)
-            result.binds_in_tier = result.was_pinned and not self._harm(pinned[workload.name])
-            if result.binds_in_tier and not result.steered:
-                result.needlessly_alone = not self._calls_for_caution(workload, targets[workload.name][-1])
-            results.append(result)
+        plain = run(cluster, world, world.workloads)
+        results = differences(cluster, world, plain, steered)
+        _pin_blindly(cluster, world, plain, results)
+        assert server.metric("poolfit_decisions_total", outcome="error") is None
         return results
 
-    def _target(self, workload, made):
-        """The tier that the policy gives the pod, with no cluster to look at."""
-        namespace = Namespace.of("any", NAMESPACES[workload.namespace].get("labels"))
-        unbound = msgspec.convert({**made, "spec": {**made["spec"], "nodeName": None}}, Pod)
-        decision = decide(unbound, namespace, self._policy)
-        named = decision.naming and decision.naming.tier
-        tier = decision.tier or (named if named and not named.room else None)
-        return tier if tier and tier.selects else None
 
-    def _harm(self, pods, with_poolfit=False):
-        if not _all_bound(pods):
-            return "refused" if None in pods else f"Pending: {[each['status'].get('conditions') for each in pods]}"
-        for each in pods:
-            system, record = self._labels_at(each)[OS], record_of(each) or {}
-            # A pod that gets no tier has the scheduler's luck, and one that names a Windows tier is taken at its word.
-            is_ours = "tier" in record and (record["reason"] not in BY_NAME or "os" in each["spec"])
-            if system != each["spec"].get("os", {}).get("name", "linux") and (is_ours or not with_poolfit):
-                return f"on {system}"
-        return ""
+def sees_initial_nodes(server, world):
+    return server.metric("poolfit_objects_cached", resource="nodes") == len(world.nodes)
 
-    def _labels_at(self, bound):
-        return self._nodes[bound["spec"]["nodeName"]]["metadata"]["labels"]
 
-    def _calls_for_caution(self, workload, tier):
-        """Whether the pod depends on every host, or on every zone where the tier is not alike in all of them."""
-        spec = workload.pods[-1]["spec"]
-        text = json.dumps([spec.get("affinity", {}).get("podAffinity"), spec.get("topologySpreadConstraints")])
-        on_hosts = HOST in text and ("follower" in workload.features or "Ignore" in text)
-        tied = {"anti-affinity", "spread", "follower", "immediate claim"}.intersection(workload.features)
-        nodes = self._world.pool_nodes(tier)
-        zones = {node["metadata"]["labels"][ZONE] for node in nodes}
-        shapes = {_shape_of(node) for node in nodes}
-        in_use = {node["metadata"]["labels"][ZONE] for node in self._world.nodes}
-        wrong_system = {spec.get("os", {}).get("name", "linux")} != {node["metadata"]["labels"][OS] for node in nodes}
-        return on_hosts or wrong_system or bool(tied and (zones != in_use or len(shapes) > 1))
+def run(cluster, world, workloads, labels=IGNORED):
+    """All workloads arrive before the autoscaler starts, so that each meets the pools at zero."""
+    with Lane(cluster, world, labels) as lane:
+        for workload in workloads:
+            lane.submit(workload)
+        pods, nodes = lane.settle(), lane.nodes()
+        return {each.name: Ending(world, each, pods[each.name], nodes) for each in workloads}
 
-    def _run(self, workloads, targets=None, **labels):
-        """Each workload's pods, once the scheduler has done what it can. The nodes are empty again afterwards."""
-        with self._lane(labels) as prefix:
-            created = {}
-            for workload in workloads:
-                namespace = f"{prefix}-{workload.namespace}"
-                for manifest in storage_of(workload, namespace):
-                    self._cluster.create(manifest)
-                pods = map(_pinned, workload.pods, targets[workload.name]) if targets else workload.pods
-                created[workload.name] = [self._cluster.post(each, namespace).json() for each in pods]
-            ended = self._settle()
-            return {name: [ended.get(each["metadata"].get("name")) for each in pods] for name, pods in created.items()}
 
-    @contextmanager
-    def _lane(self, labels):
-        prefix = f"lane{next(self._lanes)}"
-        make_namespaces(self._cluster, prefix, **labels)
-        yield prefix
-        for name in NAMESPACES:
-            self._cluster.delete(f"/api/v1/namespaces/{prefix}-{name}/pods")
+def differences(cluster, world, plain, steered, may_wait=lambda ending: False):
+    """`plain` has the endings without poolfit, and `steered` runs workloads with it.
 
-    def _settle(self):
-        last = [None, 0]
+    Workloads share the cluster, and may fill each other's nodes or bring new ones. So one that waits, or is spread less
+    widely, has it to itself once more without poolfit. Only one that waits gets a second run with poolfit too.
+    """
+    results = []
+    for name, ending in steered([each.workload for each in plain.values() if each.runs]).items():
+        result = Result(ending, ending.misplaced())
+        if not (result.harm or may_wait(ending)) and (loss := _loss(ending, plain[name])):
+            result.retried, alone = loss, run(cluster, world, [ending.workload])[name]
+            if ending.unbound and alone.runs:
+                result.ending = steered([ending.workload])[name]
+            result.harm = result.ending.misplaced() or (_loss(result.ending, alone) if alone.runs else "")
+        results.append(result)
+    return results
 
-        def settled():
-            time.sleep(0.3)
-            pods = {each["metadata"]["name"]: each for each in self._cluster.get("/api/v1/pods")["items"]}
-            state = sum("nodeName" in each["spec"] for each in pods.values())
-            if self._provision() or state != last[0] or not all(p["status"].get("conditions") for p in pods.values()):
-                last[:] = state, time.monotonic()
-            return (state == len(pods) or time.monotonic() - last[1] > QUIET_SECONDS) and [pods]
 
-        return eventually(settled, "the scheduler to try every pod", 180)[0]
+def _loss(ending, plain):
+    if ending.unbound or ending.spread >= plain.spread:
+        return ending.unbound
+    return f"spread over {ending.spread} domains, and over {plain.spread} without poolfit"
 
-    def _provision(self):
-        """Does a CSI driver's work. An immediate claim lands in a zone that depends on its name alone.
 
-        Returns whether a claim is still on its way to being bound.
-        """
-        busy = False
-        for claim in self._cluster.get("/api/v1/persistentvolumeclaims")["items"]:
-            meta, storage_class = claim["metadata"], claim["spec"]["storageClassName"]
-            node = meta.get("annotations", {}).get("volume.kubernetes.io/selected-node")
-            is_named, is_due = "volumeName" in claim["spec"], node or storage_class == "at-once"
-            busy |= bool(is_named or is_due) and claim["status"]["phase"] != "Bound"
-            if is_due and not is_named:
-                zone = (
-                    self._nodes[node]["metadata"]["labels"][ZONE]
-                    if node
-                    else ZONES[zlib.crc32(meta["name"].encode()) % 3]
-                )
-                bound_to = {key: meta[key] for key in ("namespace", "name", "uid")}
-                self._cluster.post(volume(meta["uid"], storage_class, (ZONE, zone), claimRef=bound_to))
-        return busy
+def _pin_blindly(cluster, world, plain, results):
+    """Shows what the checks prevent, and whether they leave a pod alone without cause."""
+    rules, targets, pinned = policy(world.policy), {}, []
+    for workload in (result.ending.workload for result in results):
+        targets[workload.name] = tiers = [_target(workload, made, rules) for made in plain[workload.name].pods]
+        if all(tiers):
+            pinned.append(replace(workload, kind="Pod", pods=list(map(_pinned, workload.pods, tiers))))
+    endings = run(cluster, world, pinned)
+    for result in results:
+        workload = result.ending.workload
+        if ending := endings.get(workload.name):
+            result.was_pinned = True
+            result.runs_in_tier = ending.runs and not _loss(ending, plain[workload.name])
+            if result.runs_in_tier and result.ending.hold == "alone":
+                result.needlessly_alone = not _calls_for_caution(world, workload, targets[workload.name][-1])
+
+
+def _target(workload, made, rules):
+    """The tier that the policy gives the pod, with no cluster to look at."""
+    namespace = Namespace.of(made["metadata"]["namespace"], NAMESPACES[workload.namespace].get("labels"))
+    unbound = msgspec.convert({**made, "spec": {**made["spec"], "nodeName": None}}, Pod)
+    decision = decide(unbound, namespace, rules)
+    named = decision.naming and decision.naming.tier
+    tier = decision.tier or (named if named and not (named.room or named.never or named.namespaces) else None)
+    return tier if tier and tier.selects else None
+
+
+def _calls_for_caution(world, workload, tier):
+    """Whether the pod depends on every host, or on every zone where the tier or its volumes are not alike in all."""
+    spec = workload.pods[-1]["spec"]
+    text = json.dumps([spec.get("affinity", {}).get("podAffinity"), spec.get("topologySpreadConstraints")])
+    on_hosts = HOST in text and ("follower" in workload.features or "Ignore" in text)
+    tied = {"anti-affinity", "spread", "follower", "immediate claim"}.intersection(workload.features)
+    nodes = [node for pool in world.pools_of(tier.name) for node in pool.usual]
+    zones = {node["metadata"]["labels"][ZONE] for node in nodes}
+    shapes = {_shape_of(node) for node in nodes}
+    in_use = {node["metadata"]["labels"][ZONE] for pool in world.pools.values() for node in pool.usual}
+    wrong_system = {spec.get("os", {}).get("name", "linux")} != {node["metadata"]["labels"][OS] for node in nodes}
+    counts_more = "Honor" in text and workload.claims and tier.tolerations
+    return on_hosts or wrong_system or bool(counts_more or (tied and (zones != in_use or len(shapes) > 1)))
 
 
 def _shape_of(node):
     labels = {key: value for key, value in node["metadata"]["labels"].items() if key not in (ZONE, HOST)}
     return json.dumps([labels, node["status"], "broken" in str(node["spec"])])
-
-
-def _all_bound(pods):
-    return all(each and "nodeName" in each["spec"] for each in pods)
 
 
 def _pinned(manifest, tier):

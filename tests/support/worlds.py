@@ -1,57 +1,50 @@
-"""Generated clusters, policies for them, and workloads with every constraint that steering could break."""
+"""Generated clusters, and policies for them. What a tier declares here is true."""
 
-import copy
-import json
 import random
 from dataclasses import dataclass, field
+from itertools import product
 
 import yaml
 
-from tests.support.clusters import ARCH, HOST, OS, ZONE, claim_spec, storage_class, volume
+from tests.support.autoscaler import Pool
+from tests.support.clusters import ARCH, HOST, OS, ZONE, storage_class
 from tests.support.commands import run
-from tests.support.pods import GPU, TIER, affinity, container, pod
+from tests.support.workloads import CAPACITY, DEVICES, NODE_CORES, POOL, ZONES, generate
 
-POOL = "eks.amazonaws.com/nodegroup"
-CAPACITY = "eks.amazonaws.com/capacityType"
-ZONES = ("a", "b", "c")
 STYLES = ("init", "rules", "auto", "names", "overflow", "split")
-DEVICES = {GPU: "64", "hugepages-2Mi": "4Gi", "example.com/dongle": "64"}
-# Each size of pod is too large for the nodes below it, and small beside the others, so that no node fills up.
-NODE_CORES = (10, 200, 1900)
-POD_CORES = ("20m", "20m", "20m", "20m", "11", "201")
-WHITELIST = [
-    *({"key": f"node.kubernetes.io/{name}", "operator": "Exists"} for name in ("not-ready", "unreachable")),
-    {"key": "node.kubernetes.io/memory-pressure", "operator": "Exists"},
-    {"key": "pool", "operator": "Exists", "effect": "NoSchedule"},
-    {"key": "reserved", "operator": "Equal", "value": "p1"},
-]
-NAMESPACES = {
-    "plain": {},
-    "strict": {"annotations": {"scheduler.alpha.kubernetes.io/tolerationsWhitelist": json.dumps(WHITELIST)}},
-    "limited": {},
-    "asking": {"labels": {TIER: "p1"}},
-}
-LIMITS = {"limits": [{"type": "Container", "defaultRequest": {"cpu": "11"}}]}
+GROUP = "example.com/group"
+_MOST_NEW_NODES = 40
 
 
 @dataclass
-class Workload:
-    name: str
-    namespace: str
-    pods: list
-    features: list
-    claims: dict = field(default_factory=dict)
-    """By name: the storage class, and the label that pins the volume if there is one already."""
+class WorldPool(Pool):
+    """Its templates are the nodes that it lacks, since those that it has at the start have room to spare."""
+
+    usual: list = field(default_factory=list)
+    """Its nodes on a busy day."""
+    initial: list = field(default_factory=list)
+    """Those of them that it has when the workloads arrive."""
+    elastic: bool = False
+    trouble: str = ""
+    spare: int | None = None
+    """The millicores that are left on each node, if other pods fill it."""
+
+    @property
+    def possible(self):
+        return self.usual + self.templates
 
 
 class World:
     def __init__(self, seed, workloads):
         self.seed, self.style = seed, STYLES[seed % len(STYLES)]
-        self._chance = chance = random.Random(seed)
-        self.pools = {f"p{number}": self._pool(number) for number in range(chance.randint(4, 6))}
-        self.nodes = [node for nodes in self.pools.values() for node in nodes]
+        self.chance = chance = random.Random(seed)
+        names = [f"p{number}" for number in range(chance.randint(4, 6))]
+        at_zero = chance.sample(names[1:], len(names) // 2)
+        self.pools = {name: self._pool(name, name in at_zero) for name in names}
+        self.nodes = [node for pool in self.pools.values() for node in pool.initial]
         self.policy = getattr(self, f"_{self.style}_policy")()
-        self.workloads = [self._workload(f"w{number}") for number in range(workloads)]
+        self._close_tiers()
+        self.workloads = [generate(f"w{number}", self, chance) for number in range(workloads)]
 
     def cluster_objects(self):
         sandbox = {
@@ -68,75 +61,86 @@ class World:
             {"apiVersion": "node.k8s.io/v1", "kind": "RuntimeClass", "metadata": {"name": "sandbox"}, **sandbox},
         ]
 
-    def _pool(self, number):
+    def pools_of(self, tier):
+        """Those that a tier of the policy selects, by its name."""
+        names = next(iter(self.policy["tiers"][tier].get("nodeSelector", {}).values()), [])
+        names = tier if tier in self.pools else names  # Its selector may be misspelt.
+        return [
+            pool for name, pool in self.pools.items() if name == names or (isinstance(names, list) and name in names)
+        ]
+
+    def _pool(self, name, at_zero):
         """The first is plain, so that most workloads have somewhere to run."""
-        chance, name = self._chance, f"p{number}"
-        odd = lambda share: number > 0 and chance.random() < share  # noqa: E731
-        labels = {POOL: name, OS: "windows" if odd(0.15) else "linux", ARCH: "arm64" if odd(0.25) else "amd64"}
+        chance, is_first = self.chance, name == "p0"
+        odd = lambda share: not is_first and chance.random() < share  # noqa: E731
+        labels = {POOL: name, GROUP: name, OS: "windows" if odd(0.15) else "linux"}
         labels |= {CAPACITY: "SPOT" if odd(0.3) else "ON_DEMAND", "generation": str(chance.randint(4, 7))}
         labels |= {key: "y" for key in ("ssd", "vm") if chance.random() < 0.5}
         taints = [{"key": "node.kubernetes.io/os", "value": "windows"}] if labels[OS] == "windows" else []
-        if odd(0.45):
-            effect = chance.choice(["NoSchedule", "NoExecute"])
-            taints.append({"key": chance.choice(["pool", "reserved"]), "value": name, "effect": effect})
+        if odd(0.55):
+            own = {"key": chance.choice(["pool", "reserved"]), "value": name}
+            own["effect"] = chance.choice(["NoSchedule", "NoExecute"])
+            taints.append({"key": "pool", "value": "shared"} if odd(0.3) else own)
         devices = {resource: amount for resource, amount in DEVICES.items() if odd(0.4)}
-        cores, nodes = chance.choice(NODE_CORES[0 if number else 1 :]), []
-        for zone in chance.sample(ZONES, chance.choice([1, 2, 3, 3] if number else [2, 3, 3])):
-            # Some pools are not alike in all zones, so that what holds apart does not hold together.
-            own, own_cores, own_taints = dict(labels), cores, list(taints)
-            if odd(0.15):
-                own[ARCH], own_cores = chance.choice(["amd64", "arm64"]), chance.choice(NODE_CORES)
-            if odd(0.07):
-                own_taints.append({"key": "broken", "value": "disk"})
+        cores = chance.choice(NODE_CORES[1 if is_first else 0 :])
+        archs = ["amd64", "arm64"] if odd(0.15) else ["arm64" if odd(0.2) else "amd64"]
+        zones = chance.sample(ZONES, chance.choice([2, 3, 3] if is_first else [1, 2, 3, 3]))
+        is_shrunk, pool = at_zero or odd(0.3), WorldPool(name, [], _MOST_NEW_NODES)
+        pool.elastic = cores < NODE_CORES[-1] and odd(0.3)
+        for zone in zones:
+            own_archs, own_cores, own_taints = archs, cores, taints
+            # Some pools are not alike in all zones. No tier can declare that, so such a pool has all of its nodes.
+            if not (is_shrunk or pool.elastic) and odd(0.25):
+                own_archs, own_cores = [chance.choice(["amd64", "arm64"])], chance.choice(NODE_CORES)
+                own_taints = [*taints, {"key": "broken", "value": "disk"}] if odd(0.4) else taints
             for index in range(3):
-                host = f"{name}-{zone}{index}"
                 passing = [{"key": "node.kubernetes.io/unschedulable"}] if index == 2 else []
-                room = {"cpu": str(own_cores), "memory": f"{own_cores * 4}Gi", "pods": "500", **devices}
-                beta = {f"beta.{key}": own[key] for key in (OS, ARCH)}
-                metadata = {"name": host, "labels": {**own, **beta, ZONE: zone, HOST: host}}
-                spec = {"taints": [{"effect": "NoSchedule", **taint} for taint in own_taints + passing]}
-                status = {"allocatable": room, "capacity": room}
-                nodes.append({"apiVersion": "v1", "kind": "Node", "metadata": metadata, "spec": spec, "status": status})
-        return nodes
+                own = labels | {ZONE: zone, ARCH: own_archs[index % len(own_archs)]}
+                pool.usual.append(_node(f"{name}-{zone}{index}", own, own_taints + passing, own_cores, devices))
+        pool.initial = [] if at_zero else pool.usual[:1] if is_shrunk else pool.usual
+        for size, zone, arch in product([cores] * is_shrunk + [NODE_CORES[-1]] * pool.elastic, zones, archs):
+            pool.templates.append(_node("new", labels | {ZONE: zone, ARCH: arch}, taints, size, devices))
+        return pool
 
     def _init_policy(self):
-        written = yaml.safe_load(run("init", "-", stdin={"kind": "List", "items": self.nodes}).stdout)
+        """Written on a busy day."""
+        nodes = [node for pool in self.pools.values() for node in pool.usual]
+        written = yaml.safe_load(run("init", "-", stdin={"kind": "List", "items": nodes}).stdout)
+        written.pop("rescue", None)
         return written | {"mode": "enforce", "defaultTier": "auto"}
 
     def _names_policy(self):
-        """Tiers that declare nothing of their nodes, as people first write them."""
+        """A tier that can grow declares them. Most others declare nothing, as people first write them."""
         tiers = {}
-        for name, nodes in self.pools.items():
-            shared = [taint for taint in nodes[0]["spec"]["taints"] if taint["key"] != "broken"]
+        for name, pool in self.pools.items():
+            shared = [taint for taint in pool.usual[0]["spec"]["taints"] if taint["key"] != "broken"]
             others = [other for other in self.pools if other != name]
-            fallback = self._chance.sample(others, self._chance.choice([0, 0, 1, 2]))
+            fallback = self.chance.sample(others, self.chance.choice([0, 0, 1, 2]))
             tiers[name] = {"nodeSelector": {POOL: name}, "tolerations": shared, "fallback": fallback}
-        return {"tiers": tiers}
+            if pool.templates or self.chance.random() < 0.3:
+                tiers[name] |= _declaration(pool)
+            tiers[name]["elastic"] = pool.elastic
+        return {"tiers": tiers, "attributes": {"team": {"key": "team"}}}
 
     def _rules_policy(self):
-        large, batch, rest = self._chance.sample(list(self.pools), 3)
+        large, batch, rest = self.chance.sample(list(self.pools), 3)
         rules = [{"when": {"cpu": {"atLeast": 1}}, "tier": large}, {"when": {"team": "batch"}, "tier": batch}]
-        return self._names_policy() | {"attributes": {"team": {"key": "team"}}, "rules": rules, "defaultTier": rest}
+        return self._names_policy() | {"rules": rules, "defaultTier": rest}
 
     def _auto_policy(self):
         policy = self._names_policy()
         for name, tier in policy["tiers"].items():
-            least = min((node["status"]["allocatable"] for node in self.pools[name]), key=lambda room: int(room["cpu"]))
-            tier["allocatable"] = {
-                resource: least[resource] for resource in ("cpu", "memory", GPU) if resource in least
-            }
-            tier["price"] = round(int(least["cpu"]) * self._chance.uniform(0.02, 0.06), 3)
+            tier["allocatable"] = _least_room(self.pools[name].usual)
+            tier["price"] = round(int(tier["allocatable"]["cpu"]) * self.chance.uniform(0.02, 0.06), 3)
         return policy | {"defaultTier": "auto"}
 
     def _overflow_policy(self):
         """Tiers that overflow, at once or after a wait, some by another key; and one that is several pools."""
-        chance, policy = self._chance, self._rules_policy()
-        tiers, pair = policy["tiers"], chance.sample(list(self.pools), 2)
+        chance, policy = self.chance, self._rules_policy()
+        tiers, pair = policy["tiers"], chance.sample([n for n, p in self.pools.items() if p.initial], 2)
         for name, tier in tiers.items():
             if chance.random() < 0.3:
-                for node in self.pools[name]:
-                    node["metadata"]["labels"]["example.com/group"] = name
-                tier["nodeSelector"] = {"example.com/group": name}
+                tier["nodeSelector"] = {GROUP: name}
         tolerations = [each for name in pair for each in tiers[name]["tolerations"]]
         tiers["both"] = {"nodeSelector": {POOL: pair}, "tolerations": tolerations}
         for name, tier in tiers.items():
@@ -149,175 +153,45 @@ class World:
         policy = self._rules_policy()
         for number, naming in enumerate([*policy["rules"], policy]):
             key = "tier" if "when" in naming else "defaultTier"
-            other = self._chance.choice([name for name in self.pools if name != naming[key]])
+            other = self.chance.choice([name for name in self.pools if name != naming[key]])
             parts = [{"tier": name, "percent": 50} for name in (naming[key], other)]
             naming[key] = f"split{number}"
             policy["tiers"][naming[key]] = {"split": parts}
         return policy
 
-    def pool_nodes(self, tier):
-        names = next(iter(tier.selects.values()))
-        return [node for name in names for node in self.pools[name]]
-
-    def _workload(self, name):
-        chance = self._chance
-        namespace = chance.choice(["plain"] * 5 + list(NAMESPACES))
-        labels = {"app": name, "team": chance.choice(["batch", "web"])}
-        asked = chance.choice(list(self.pools)) if chance.random() < (0.9 if self.style == "names" else 0.15) else None
-        cores = None if namespace == "limited" else chance.choice(POD_CORES)
-        manifest = pod(cores, "16Mi", tier=asked, labels=labels)
-        workload = Workload(name, namespace, [manifest], chance.sample(list(FEATURES), chance.choice([0, 1, 1, 1, 2])))
-        for feature in sorted(workload.features, key=list(FEATURES).index):
-            FEATURES[feature](self, chance, workload, manifest["spec"])
-        for number, each in enumerate(workload.pods):
-            each["metadata"]["name"] = f"{name}-{number}"
-            if self.style == "split":  # A StatefulSet's pod has the slot that its name ends in.
-                owner = {"apiVersion": "apps/v1", "kind": "StatefulSet", "name": name, "uid": name}
-                each["metadata"]["ownerReferences"] = [owner]
-        return workload
+    def _close_tiers(self):
+        """A pool that is in two tiers stays open, since the other one would be a lawful way in."""
+        tiers = self.policy["tiers"]
+        in_two = [pool.name for pool in self.pools_of("both")] if "both" in tiers else []
+        self.policy["attributes"] = {"team": {"key": "team"}}
+        for name in (name for name in self.pools if name not in in_two):
+            closings = [{}, {"never": [{"team": "batch"}]}, {"namespaces": ["*-plain", "*-asking"]}]
+            tiers[name] |= self.chance.choices(closings, [6, 2, 1])[0]
 
 
-def _selector(world, chance, workload, spec):
-    options = [(ZONE, chance.choice(ZONES)), (ARCH, "amd64"), (f"beta.{ARCH}", "arm64"), (OS, "linux"), ("ssd", "y")]
-    spec["nodeSelector"] = dict(chance.sample(options, chance.choice([1, 1, 2])))
+def _node(name, labels, taints, cores, devices):
+    room = {"cpu": str(cores), "memory": f"{cores * 4}Gi", "pods": "500", **devices}
+    beta = {f"beta.{key}": labels[key] for key in (OS, ARCH)}
+    return {
+        "apiVersion": "v1",
+        "kind": "Node",
+        "metadata": {"name": name, "labels": {**labels, **beta, HOST: name}},
+        "spec": {"taints": [{"effect": "NoSchedule", **taint} for taint in taints]},
+        "status": {"allocatable": room, "capacity": room},
+    }
 
 
-def _node_affinity(world, chance, workload, spec):
-    host = chance.choice(world.nodes)["metadata"]["name"]
-    expressions = [
-        (ZONE, "In", *chance.sample(ZONES, 2)),
-        (ZONE, "NotIn", chance.choice(ZONES)),
-        (CAPACITY, "NotIn", "SPOT"),
-        (ARCH, "In", "amd64"),
-        ("ssd", "Exists"),
-        ("vm", "DoesNotExist"),
-        ("generation", "Gt", "5"),
-        ("generation", "Lt", "6"),
-        ("no-such-label", "In", "x"),
-        (HOST, chance.choice(["In", "NotIn"]), host),
-        (POOL, chance.choice(["In", "NotIn"]), *chance.sample(list(world.pools), 2)),
-    ]
-    terms = [chance.sample(expressions, chance.choice([0, 1, 1, 1, 2])) for _ in range(chance.choice([1, 1, 2]))]
-    spec["affinity"] = affinity(*terms)
+def _least_room(nodes):
+    least = min((node["status"]["allocatable"] for node in nodes), key=lambda room: int(room["cpu"]))
+    return {resource: amount for resource, amount in least.items() if resource != "pods"}
 
 
-def _windows(world, chance, workload, spec):
-    spec |= {"os": {"name": "windows"}, "tolerations": [{"key": "node.kubernetes.io/os", "operator": "Exists"}]}
-    if chance.random() < 0.7:
-        spec["nodeSelector"] = {**spec.get("nodeSelector", {}), OS: "windows"}
-
-
-def _tolerations(world, chance, workload, spec):
-    timed = {"operator": "Exists", "effect": "NoExecute", "tolerationSeconds": 5}
-    spec.setdefault("tolerations", []).append(chance.choice([timed, {"key": "pool", "operator": "Exists"}]))
-
-
-def _device(world, chance, workload, spec):
-    resource = chance.choice(list(DEVICES))
-    spec["containers"][0]["resources"]["limits"] = {resource: "2Mi" if resource.startswith("huge") else "1"}
-
-
-def _runtime_class(world, chance, workload, spec):
-    spec["runtimeClassName"] = "sandbox"
-
-
-def _claim(class_name, pin=lambda world, chance: None):
-    def add(world, chance, workload, spec):
-        name = f"{workload.name}-{len(workload.claims)}"
-        workload.claims[name] = (class_name, pin(world, chance))
-        spec.setdefault("volumes", []).append({"name": name, "persistentVolumeClaim": {"claimName": name}})
-
-    return add
-
-
-def _a_zone(world, chance):
-    return ZONE, chance.choice(ZONES)
-
-
-def _a_host(world, chance):
-    return HOST, chance.choice(world.nodes)["metadata"]["name"][:-1] + "0"
-
-
-def _ephemeral_volume(world, chance, workload, spec):
-    template = {"spec": claim_spec("late-b")}
-    spec.setdefault("volumes", []).append({"name": "scratch", "ephemeral": {"volumeClaimTemplate": template}})
-
-
-def _beside(kind, spec, app, key):
-    term = {"labelSelector": {"matchLabels": {"app": app}}, "topologyKey": key}
-    spec.setdefault("affinity", {})[kind] = {"requiredDuringSchedulingIgnoredDuringExecution": [term]}
-
-
-def _replicate(workload, count):
-    """Pods that share a claim must share its zone too, so those stay single."""
-    if not workload.claims:
-        workload.pods[1:] = [copy.deepcopy(workload.pods[0]) for _ in range(count - 1)]
-
-
-def _anti_affinity(world, chance, workload, spec):
-    key = chance.choice([ZONE, ZONE, HOST])
-    _beside("podAntiAffinity", spec, workload.name, key)
-    _replicate(workload, chance.choice([2, 3]) if key == ZONE else 2)
-
-
-def _spread(world, chance, workload, spec):
-    key = chance.choice([ZONE, ZONE, HOST])
-    constraint = {"topologyKey": key, "maxSkew": 1, "whenUnsatisfiable": "DoNotSchedule"}
-    constraint["labelSelector"] = {"matchLabels": {"app": workload.name}}
-    options = [{}, {"nodeTaintsPolicy": "Honor"}, {"nodeAffinityPolicy": "Ignore"}, {"minDomains": 2}]
-    spec["topologySpreadConstraints"] = [constraint | chance.choice(options)]
-    _replicate(workload, 3 if key == ZONE else 2)
-
-
-def _follower(world, chance, workload, spec):
-    """Its anchor may be larger, and get another tier. Were it smaller, the pair would bind only by luck."""
-    anchor = copy.deepcopy(workload.pods[0])
-    anchor["metadata"]["labels"]["app"] += "-anchor"
-    anchor["spec"]["containers"].append(container(chance.choice(POD_CORES[:5]), "16Mi", name="more"))
-    anchor["spec"].get("affinity", {}).pop("podAntiAffinity", None)
-    _beside("podAffinity", spec, anchor["metadata"]["labels"]["app"], chance.choice([ZONE, HOST]))
-    workload.pods[:] = [anchor, workload.pods[0]]
-
-
-def storage_of(workload, namespace):
-    """Its volumes and claims. A local volume is left free, for the scheduler to match by its label."""
-    for name, (class_name, pin) in workload.claims.items():
-        spec, own = claim_spec(class_name), f"{namespace}-{name}"
-        if pin:
-            made = volume(own, class_name, pin)
-            if class_name == "local":
-                made["metadata"]["labels"] = {"for": own}
-                spec["selector"] = {"matchLabels": {"for": own}}
-            else:
-                made["spec"]["claimRef"] = {"namespace": namespace, "name": name}
-                spec["volumeName"] = own
-            yield made
-        metadata = {"name": name, "namespace": namespace}
-        yield {"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": metadata, "spec": spec}
-
-
-def make_namespaces(cluster, prefix, **labels):
-    for name, metadata in NAMESPACES.items():
-        cluster.add_namespace(f"{prefix}-{name}", metadata.get("labels", {}) | labels, metadata.get("annotations"))
-    cluster.create({"kind": "LimitRange", "metadata": {"name": "sizes"}, "spec": LIMITS}, f"{prefix}-limited")
-
-
-# In the order in which they are applied: the last three copy the pod.
-FEATURES = {
-    "selector": _selector,
-    "node affinity": _node_affinity,
-    "windows": _windows,
-    "tolerations": _tolerations,
-    "device": _device,
-    "runtime class": _runtime_class,
-    "zonal volume": _claim("late", _a_zone),
-    "local volume": _claim("late", _a_host),
-    "free local volume": _claim("local", _a_host),
-    "late claim": _claim("late"),
-    "claim of a zonal class": _claim("late-b"),
-    "immediate claim": _claim("at-once"),
-    "ephemeral volume": _ephemeral_volume,
-    "anti-affinity": _anti_affinity,
-    "spread": _spread,
-    "follower": _follower,
-}
+def _declaration(pool):
+    nodes, labels = pool.usual, {}
+    for key, node in product((OS, ARCH, ZONE, CAPACITY, "generation", "ssd", "vm"), nodes):
+        if key in node["metadata"]["labels"]:
+            labels[key] = sorted({*labels.get(key, ()), node["metadata"]["labels"][key]})
+    room = _least_room(nodes)
+    if pool.elastic:
+        room = {resource: room.get(resource, 0) for resource in DEVICES}
+    return {"nodeLabels": labels, "allocatable": room}
