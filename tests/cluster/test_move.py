@@ -3,6 +3,7 @@
 import json
 import signal
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -109,6 +110,30 @@ def test_a_budget_holds_and_a_replacement_that_is_not_ready_stops_its_workload(s
     assert (code, [each["metadata"]["labels"]["app"] for each in stage.evicted(namespace)]) == (1, ["broken"])
     told = reasons(done["move"])
     assert ("disruption budget" in told["guarded"], "did not become ready" in told["broken"]) == (True, True)
+
+
+def test_a_change_of_policy_stops_the_move_and_the_report_names_a_pod_that_came_meanwhile(stage, namespace):
+    cluster = stage.cluster
+    deploy(stage, namespace, "web")
+    stage.wait_for(namespace, {"blue": 2})
+    cluster.add_node("green", {"pool": "green"})
+    stage.use(GREEN)
+
+    def move_while(change):
+        stage.kubelets.starts, earlier = lambda _: False, len(stage.evicted(namespace))
+        with ThreadPoolExecutor(1) as threads:
+            running = threads.submit(move, stage, "--apply", "--from", "pool=blue", "--wait", "30s")
+            eventually(lambda: stage.evicted(namespace)[earlier:], "an eviction")
+            change()
+            stage.kubelets.starts = lambda _: True
+            return running.result()
+
+    code, done = move_while(lambda: stage.use(GREEN.replace("pool: green", "pool: gren")))
+    assert (code, len(stage.evicted(namespace)), "the webhook runs policy" in done["notes"][0]) == (1, 1, True)
+    stage.use(GREEN)
+    late = {**pod(nodeSelector={"pool": "blue"}), "metadata": {"name": "late"}}
+    code, done = move_while(lambda: cluster.create(late, namespace) and cluster.bound_pods(namespace, 3))
+    assert (code, [each["moved"] for each in done["move"]], [*reasons(done["stay"])]) == (1, [True], ["late"])
 
 
 def test_without_room_nothing_is_evicted_and_an_interrupt_takes_the_placeholder_away(stage, namespace):

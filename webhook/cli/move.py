@@ -1,4 +1,5 @@
 import json
+import logging
 import signal
 import sys
 from contextlib import closing, suppress
@@ -7,9 +8,11 @@ from typing import Annotated, Literal
 import typer
 from rich import progress
 from rich.console import Console
+from rich.table import Column
 
 from webhook.cli.common import FINDINGS, ContextOption, InstalledPolicyOption, KubeconfigOption, fail, note
 from webhook.cli.policy_file import policy_from
+from webhook.cluster import informer
 from webhook.cluster.api import Api
 from webhook.cluster.installation import Installation
 from webhook.commands.move.apply import Application, WebhookError, check_webhook
@@ -95,24 +98,30 @@ def _check(selection: Selection, census: Census) -> None:
 def _apply(application: Application, listing: Listing, pace: Pace) -> None:
     with suppress(ValueError):  # Only the main thread may handle signals.
         signal.signal(signal.SIGTERM, signal.default_int_handler)
-    columns = (
-        progress.BarColumn(),
-        progress.MofNCompleteColumn(),
-        progress.TextColumn("{task.description}", markup=False),
-    )
+    # The display and the report already say what cannot be followed.
+    logging.getLogger(informer.__name__).addFilter(quiet := lambda _: False)
+    text = progress.TextColumn("{task.description}", markup=False, table_column=Column(ratio=1, no_wrap=True))
     with progress.Progress(
-        *columns, console=Console(stderr=True), transient=True, disable=not sys.stderr.isatty()
+        progress.BarColumn(10),
+        progress.MofNCompleteColumn(),
+        text,
+        console=Console(stderr=True),
+        expand=True,
+        transient=True,
+        disable=not sys.stderr.isatty(),
     ) as bar:
-        task, said = bar.add_task("", total=len(listing.to_move)), ""
+        task, said = bar.add_task("", total=len(listing.to_move)), set()
 
         def show(activity: str) -> None:
-            nonlocal said
             done, total = sum(entry.moved is not None for entry in listing.to_move), len(listing.to_move)
             bar.update(task, completed=done, total=total, description=printable(activity))
-            if bar.disable and said != (line := f"{done} of {total}: {printable(activity)}"):
-                note(said := line)
+            if bar.disable and (line := f"{done} of {total}: {printable(activity)}") not in said:
+                said.add(line)
+                note(line)
 
         try:
             application.run(pace, show)
         except KeyboardInterrupt:
             listing.notes.append("Interrupted. Run it again to go on.")
+        finally:
+            logging.getLogger(informer.__name__).removeFilter(quiet)

@@ -22,6 +22,7 @@ class Events:
     def __init__(self, api: Api, component: str = "poolfit-controller") -> None:
         self._api, self._component = api, component
         self._write_once = lru_cache(4096)(self._write)
+        self._next_complaint = 0.0
 
     def tell(self, pod: Pod, uid: str, reason: str, message: str, *, warns: bool = False, waited: str = "") -> None:
         """`waited` begins the message on the pod only, since it differs among the owner's pods."""
@@ -35,7 +36,9 @@ class Events:
             try:
                 self._write_once(namespace, subject, kind, reason, opening + message, period)
             except ClusterError as error:
-                log.warning("cannot write an Event: %s", error)
+                if time.monotonic() >= self._next_complaint:
+                    self._next_complaint = time.monotonic() + 60
+                    log.warning("cannot write an Event: %s", error)
 
     def _write(self, namespace: str, subject: Owner, kind: str, reason: str, message: str, period: int) -> None:
         digest = hashlib.sha256(repr((subject.uid, reason, message, period)).encode()).hexdigest()[:20]
