@@ -80,6 +80,17 @@ def test_an_eviction_that_may_have_happened_counts_until_the_pod_is_seen_to_stay
     assert fleet.evicted == ["b-0"]
 
 
+def test_an_eviction_that_only_a_dry_run_would_allow_is_not_repeated_at_once(later):
+    fleet = on_blue("web")
+    fleet.refusals["web"] = (None, 403)
+    fleet.step()
+    fleet.refusals.clear()
+    for seconds, evictions in ((50, 0), (20, 1)):
+        later(seconds)
+        fleet.step()
+        assert len(fleet.evicted) == evictions
+
+
 @pytest.mark.parametrize("fate", ["scaled down", "deleted"])
 def test_a_move_ends_when_no_replacement_will_come(fate):
     fleet = on_blue("web")

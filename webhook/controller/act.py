@@ -109,5 +109,5 @@ class Actor:
 
 
 def _record_of(waiting: Waiting) -> dict[str, Any]:
-    """Untyped, to keep what a later release has added."""
+    """Returns the pod's record as plain JSON, so that fields from a later release survive the patch."""
     return msgspec.json.decode(waiting.pod.annotations[RECORD], type=dict[str, Any])

@@ -66,7 +66,7 @@ class Ledger:
     ) -> None:
         self.detoured = Informer(api, _DETOURED)
         self.waiting_owners: Collection[tuple[str, str]] = ()
-        """By namespace and UID. Their detours stay, as those also tell which steps were taken."""
+        """The namespace and UID of each owner with a waiting pod. Its detour stays, so that no step is repeated."""
         self.is_writable = True
         self._api, self._installation, self._cluster, self._policy = api, installation, cluster, policy
         self._metrics = metrics
@@ -75,7 +75,7 @@ class Ledger:
         self._complained: dict[str, float] = {}
 
     def ask(self, detour: Detour) -> None:
-        """The caller learns of success from the snapshot, as the servers do, and asks again otherwise."""
+        """Queues the detour. It is recorded once it shows in the snapshot, and until then the caller asks again."""
         self._asked[detour.key] = detour
 
     def run(self, stop: threading.Event) -> None:

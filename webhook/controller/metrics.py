@@ -42,7 +42,9 @@ class ControllerMetrics(ProcessMetrics):
     def collect(self) -> Iterable[Metric]:
         yield from super().collect()
         pods = GaugeMetricFamily("poolfit_waiting_pods", "Pods of a tier that have no node.", labels=["tier"])
-        longest = GaugeMetricFamily("poolfit_longest_wait_seconds", "Of those pods.", labels=["tier"])
+        longest = GaugeMetricFamily(
+            "poolfit_longest_wait_seconds", "The longest wait among a tier's pods.", labels=["tier"]
+        )
         for tier, seconds in self.waits.items():
             pods.add_metric([tier], len(seconds))
             longest.add_metric([tier], max([0, *seconds]))

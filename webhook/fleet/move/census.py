@@ -122,6 +122,6 @@ class Census:
 
 
 def _turn(pod: Judged) -> tuple[int, str]:
-    """The highest slot goes first, as it frees the slot that is least likely to be given out again."""
+    """Sorts pods without a slot first and then the highest slots, so that each move fills the lowest gap."""
     slot = pod.verdict.location.slot
     return (-(2**40) if slot is None else -slot), pod.running.name

@@ -24,6 +24,7 @@ from webhook.fleet.room import Room
 NO_ROOM = "its tier has no room for it"
 _LEAST_PLACEHOLDERS = 3
 _TRIED_A_STEP = 50
+_FRESH_SECONDS = 5  # An older census might lack a new mark against eviction, or show room that has been taken.
 _PODS_TRIED = 8  # Of one workload. A spread may let one of them move and not another.
 _UNEVICTED_SECONDS = 15
 _PAUSE_SECONDS = 12  # A detour is paused for so long, and again until the replacement exists.
@@ -78,7 +79,7 @@ class Mover:
         busy, now, room = {move.workload for move in self.progress.moves}, time.monotonic(), None
         turns = {name: self._turn(name, pace) for name in workloads if name not in busy}
         for workload in sorted((name for name in turns if turns[name] <= now), key=turns.__getitem__)[:_TRIED_A_STEP]:
-            if len(self.progress.moves) >= pace.at_once or self.is_halted:
+            if len(self.progress.moves) >= pace.at_once or self.is_halted or time.monotonic() > now + _FRESH_SECONDS:
                 break
             self._tried_at[workload] = now
             if pods := self._movable(workload, census, wants, pace):
@@ -131,7 +132,7 @@ class Mover:
             submitted, origin = pod.verdict.pod, pod.running.node
             nodes = [room.find(submitted, each.decision.added, origin, each.nodes) for each in destinations]
             if all(nodes):
-                return self._objection(pod, census) or self._evict(pod, destinations[-1], nodes[-1], census)
+                return self._objection(pod, census) or self._evict(pod, destinations[-1], nodes[-1], census, pace)
             lacking = lacking or (pod, destinations[nodes.index(None)])
         return self._ask_for_room(*lacking, census, pace) if lacking else "its replacement would get the same place"
 
@@ -158,7 +159,7 @@ class Mover:
                 return f"{NO_ROOM}, and no placeholder could ask for a node: {error}"
         return NO_ROOM
 
-    def _evict(self, pod: Judged, destination: Destination, node: str | None, census: Census) -> str | None:
+    def _evict(self, pod: Judged, destination: Destination, node: str | None, census: Census, pace: Pace) -> str | None:
         move = _move_of(pod, destination, census)
         if (detour := _detour_of(move, census)) and self._pause(detour):
             time.sleep(detours.NEWS_SECONDS / 2)
@@ -172,6 +173,7 @@ class Mover:
         self._reserved[move.workload] = pod.verdict.pod, node
         if refusal := evict(self._api, pod.running):
             self._end(move)
+            self.progress.back_off(move.workload, pace.min_age)  # The dry run passed, so it would pass again.
             return refusal
         census.occupancy.add(pod.verdict.pod, node)  # Its old room is not free before it has stopped.
         del self._tried_at[move.workload]
