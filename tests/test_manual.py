@@ -14,6 +14,7 @@ from tests.support.tools import ROOT, tool
 from webhook.commands.test.schema import Expectation
 from webhook.engine.basics.reasons import Outcome, Reason
 from webhook.engine.pod import Namespace
+from webhook.fleet.move.verify import Result
 from webhook.fleet.verdict import State
 
 POLICIES = [
@@ -111,6 +112,7 @@ def test_every_code_and_flag_is_in_the_manual():
     assert {"webhook-answers", "certificate-trusted", "tier-empty", "pods-placed", "policy-invalid"} <= codes
     assert absent(codes, "doctor.md") == []
     assert absent(State, "why.md") == []
+    assert absent(Result, "metrics.md") == []
     assert absent(Expectation.keys(), "test.md") == []
 
     schema = json.loads(shell("poolfit schema"))
