@@ -80,6 +80,11 @@ def test_a_strict_tier_keeps_a_pod_that_would_run_elsewhere():
     assert [held(in_y, A, B_IN_Y, under=rules(strict=each)) for each in (False, True)] == ["alone-labels", "placed a"]
 
 
+def test_a_strict_tier_does_not_promise_a_wait_to_a_pod_that_would_bind_and_fail():
+    result = decided(pod(), node("a", {OS: "windows"}), B, under=rules(strict=True))
+    assert "runs windows, and the pod is for linux; the pod may never start on tier a" in result.record["message"]
+
+
 def test_a_loose_pod_gets_no_toleration_that_opens_a_closed_tier_or_another_system():
     closed = decided(ON_SSD, A, B, under=rules(b={"tolerations": [TAINT], "namespaces": "other"}))
     assert (closed.outcome, closed.tolerations) == ("loose", [])

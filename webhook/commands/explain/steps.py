@@ -146,7 +146,8 @@ def _history(workload: Workload, decision: Decision) -> Iterator[Step]:
 
 def describe(additions: Additions) -> str:
     parts = [f"nodeSelector {key}={value}" for key, value in additions.node_selector.items()]
-    parts += ["a node affinity"] if additions.node_affinity else []
+    affinity = additions.node_affinity
+    parts += ["a node affinity" if affinity.required else "a preference for its tier"] if affinity else []
     parts += [f"toleration {toleration}" for toleration in additions.tolerations]
     return ", ".join([*parts, *([f"machine_type {additions.machine_type}"] if additions.machine_type else [])])
 
@@ -234,7 +235,7 @@ def _hold_steps(hold: Hold, tier: Tier, demand: Demand, policy: Policy) -> Itera
         message = f"if that is full, tier {listed(names)}, {when}{', by a detour' if hold.by_detour else cause}"
         yield Step("overflow", message, {"tiers": names, "afterSeconds": after})
     if (after_all := policy.rescue_after) is not None:
-        message = f"if it finds no node for {after_all} s, its replacement is loose"
+        message = f"if it finds no node for {after_all} s and has an owner that replaces it, the new pod is loose"
         message = f"it is never loosened, since {hold.fixed_by}" if hold.fixed_by else message
         yield Step("rescue", message, {"afterSeconds": None if hold.fixed_by else after_all})
 

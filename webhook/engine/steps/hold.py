@@ -79,7 +79,10 @@ def hold_of(
     reached = [each for each in overflow if not by_detour or tier.overflow.index(each.name) < step]
     required = [own, *map(trial.narrowed, reached)]
     is_waiting = bool(reached) and not (may_detour or step) and waits(pod.spec, tier)
-    remark = f"{doubt}; the pod waits for tier {tier.name}, since {fixed_by}" if doubt else ""
+    remark = ""
+    if doubt:
+        fate = "waits for" if trial.may_yet_pass(tier) else "may never start on"
+        remark = f"{doubt}; the pod {fate} tier {tier.name}, since {fixed_by}"
     if step and reached and not doubt:
         remark = (
             f"its owner's earlier pods found no node, so it may run on tier {listed([t.name for t in reached])} too"
