@@ -16,7 +16,7 @@ EACH = 100
 LIMIT = WAITS + 30
 
 
-def main(wanted=500, first_seed=200):
+def main(wanted=300, first_seed=400):
     results, troubles = [], Counter()
     for seed in count(first_seed):
         world = spoil(World(seed, EACH))

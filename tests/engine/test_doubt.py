@@ -85,6 +85,12 @@ def test_a_strict_tier_does_not_promise_a_wait_to_a_pod_that_would_bind_and_fail
     assert "runs windows, and the pod is for linux; the pod may never start on tier a" in result.record["message"]
 
 
+def test_a_strict_part_that_fails_does_not_keep_a_pod_that_another_part_would_leave_alone():
+    tiers = {"a": {"nodeSelector": {"pool": "a"}, "strict": True}, "b": {"nodeSelector": {"pool": "b"}}}
+    tiers["default"] = {"split": [{"tier": name, "percent": 50} for name in "ab"]}
+    assert held(ON_SSD, A, B, node("c", {"disk": "ssd"}), under=policy({"tiers": tiers})) == "alone-labels"
+
+
 def test_a_loose_pod_gets_no_toleration_that_opens_a_closed_tier_or_another_system():
     closed = decided(ON_SSD, A, B, under=rules(b={"tolerations": [TAINT], "namespaces": "other"}))
     assert (closed.outcome, closed.tolerations) == ("loose", [])

@@ -135,8 +135,12 @@ def _calls_for_caution(world, workload, tier):
     shapes = {_shape_of(node) for node in nodes}
     in_use = {node["metadata"]["labels"][ZONE] for pool in world.pools.values() for node in pool.usual}
     wrong_system = {spec.get("os", {}).get("name", "linux")} != {node["metadata"]["labels"][OS] for node in nodes}
+    # No tier can declare that its future nodes lack a label.
+    unprovable = "DoesNotExist" in json.dumps(spec) and not any(pool.initial for pool in world.pools_of(tier.name))
     counts_more = "Honor" in text and workload.claims and tier.tolerations
-    return on_hosts or wrong_system or bool(counts_more or (tied and (zones != in_use or len(shapes) > 1)))
+    return (
+        on_hosts or wrong_system or unprovable or bool(counts_more or (tied and (zones != in_use or len(shapes) > 1)))
+    )
 
 
 def _shape_of(node):

@@ -79,9 +79,14 @@ class Rescue:
         if not self.decision.allowed:
             message = f"No node, and a new pod would be refused: {self.decision.message}"
             return Advise(self._since + after, tier, "Stranded", message) if is_held else None
-        found = self._next_detour(tier, owner, after, is_held)
+        # A new pod might get another tier, or miss the webhook. So only a changed policy ends a wait on a strict tier.
+        record = self._waiting.record
+        held_on = self._policy.tier(record.tier) if is_held and record.tier else None
+        stays = held_on is not None and held_on.strict and record.policy == self._policy.digest
+        found = None if stays else self._next_detour(tier, owner, after, is_held)
         if found is None:
             cause = self.decision.hold.fixed_by if self.decision.hold else ""
+            cause = f"tier {record.tier} is strict" if stays else cause
             message = f"No node, and the pod must wait for tier {self._location.tier}, since {cause}"
             return Advise(self._since + after, tier, "Stranded", message) if is_held and cause else None
         if not (owner.controller and (always_replaces(owner) or owner.kind == "Job")):

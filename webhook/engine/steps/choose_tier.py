@@ -88,7 +88,8 @@ def _among_parts(
     tiers = {part: each.tier for part, each in tried.items() if each.tier}
     usable = {part: tier for part, tier in tiers.items() if trial.passes(tier) or trial.is_in_doubt(tier)}
     if not usable:  # As for any tier that fails: the pod is left alone, or waits, before it is called unplaceable.
-        return min(tried.values(), key=lambda each: each.unplaceable)
+        # One strict part does not make the whole split strict.
+        return min(tried.values(), key=lambda each: (each.unplaceable, bool(each.tier and each.tier.strict)))
     division = Division(split, tuple(usable), tuple(usable.values()), *take_slot())
     chosen = tried[division.parts[division.position]]
     how = "its siblings are not known" if division.slot is None else f"the pod has slot {division.slot}"
