@@ -6,6 +6,8 @@ BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip --quiet --disable-pip-version-check
 CONDA := $(shell command -v micromamba || command -v mamba || command -v conda)
 TOOL_PACKAGES := kubernetes-server=1.34 kubernetes-client=1.34 etcd kustomize=5 kubernetes-helm=4 opentofu terraform-provider-google=7 prometheus
+# The tests on a control plane mostly wait, and take longest. In the order of their names they start early.
+SHARING := --numprocesses 4 --dist loadfile --no-loadscope-reorder
 
 .PHONY: run test test-newest lint tools image-test bench endurance harm fuzz
 
@@ -15,13 +17,13 @@ run: $(VENV)/installed
 
 ## Every check. Pass flags for pytest as ARGS="tests/engine -x".
 test: lint tools
-	$(BIN)/pytest --numprocesses 3 --dist loadfile $(ARGS)
+	$(BIN)/pytest $(SHARING) $(ARGS)
 
 ## The tests on the newest Python that conda-forge has.
 test-newest: tools
 	test -x '$(NEWEST)/bin/python' || $(CONDA) create --yes --quiet --prefix '$(NEWEST)' --override-channels --channel conda-forge python
 	$(MAKE) '$(NEWEST)/venv/installed-dev' VENV='$(NEWEST)/venv' PYTHON='$(NEWEST)/bin/python'
-	'$(NEWEST)/venv/bin/pytest' --numprocesses 3 --dist loadfile $(ARGS)
+	'$(NEWEST)/venv/bin/pytest' $(SHARING) $(ARGS)
 
 lint: $(VENV)/installed-dev
 	$(BIN)/ruff check .

@@ -237,9 +237,14 @@ def test_a_spread_is_not_blocked_by_the_pool_that_is_not_open_yet(cluster, insta
         "whenUnsatisfiable": "DoNotSchedule",
         "labelSelector": {"matchLabels": {"a": "b"}},
     }
-    for _ in range(3):
-        cluster.create(pod("100m", tier="spot", labels={"a": "b"}, topologySpreadConstraints=[spread]), namespace)
-    assert {each["spec"]["nodeName"] for each in cluster.bound_pods(namespace, 3)} == {"spot"}
+    manifest = pod("100m", tier="spot", labels={"a": "b"}, topologySpreadConstraints=[spread])
+    cluster.add_node("spot-2", {"pool": "spot"}, ["pool=spot:NoSchedule"], cpu="2")
+    try:
+        for _ in range(3):
+            cluster.create(manifest, namespace)
+        assert {each["spec"]["nodeName"] for each in cluster.bound_pods(namespace, 3)} == {"spot", "spot-2"}
+    finally:
+        cluster.delete("/api/v1/nodes/spot-2")
 
 
 def test_a_forged_record_or_a_closed_tier_gains_a_pod_no_toleration(cluster, install, namespace):

@@ -74,7 +74,8 @@ def test_once_enforced_the_largest_pod_that_a_tier_promises_is_scheduled(cluster
     assert cluster.bound_pods(namespace)[0]["spec"]["nodeName"] == node
 
     too_large = pod(tier=tier, containers=[container(*largest), container("1m", name="one-more")])
-    assert "no tier fits" in record_of(cluster.create(too_large, namespace, dryRun="All"))["message"]
+    message = record_of(cluster.create(too_large, namespace, dryRun="All"))["message"]
+    assert ("no tier fits" in message) == (tier != "default-pool")  # Karpenter would start a larger node.
 
 
 def test_a_pod_that_asks_for_nothing_is_not_sent_to_a_pool_named_default(cluster, enforced):

@@ -15,6 +15,7 @@ from tests.support.manual import blocks
 from tests.support.moving import stage_in
 from tests.support.pods import pod, workload
 from tests.support.processes import eventually, kill
+from tests.support.prometheus import OF_MOVES, wait_for_series
 
 [RECIPE] = [yaml.safe_load(block) for block in blocks("docs/spot.md", "yaml") if "moveBack" in block]
 
@@ -62,7 +63,7 @@ def total(controllers, name, **labels):
     return sum(each.metric(name, **labels) or 0 for each in controllers)
 
 
-def test_after_a_shortage_the_pods_go_back_to_spot_once_each_and_not_before(stage, controllers, namespace):
+def test_after_a_shortage_the_pods_go_back_to_spot_once_each_and_not_before(stage, controllers, namespace, tmp_path):
     spot = Pool("spot", [node("spot", cpu=4)], in_stock=False)
     with Autoscaler(stage.cluster, [spot], reports=True):
         stage.cluster.create(workload("Deployment", pod("1"), "web", replicas=10), namespace)
@@ -88,6 +89,7 @@ def test_after_a_shortage_the_pods_go_back_to_spot_once_each_and_not_before(stag
         f"/api/v1/namespaces/{namespace}/events", fieldSelector="reason=Moved,involvedObject.kind=ReplicaSet"
     )
     assert len(told["items"]) == 10
+    wait_for_series(tmp_path, controllers, OF_MOVES)
 
 
 def test_a_split_under_its_floor_is_mended(stage, namespace):

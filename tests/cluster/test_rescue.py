@@ -12,6 +12,7 @@ from tests.support.control_plane import ControlPlane
 from tests.support.install import NAMES, Install
 from tests.support.pods import pod, record_of, workload
 from tests.support.processes import eventually, kill
+from tests.support.prometheus import OF_RESCUE, wait_for_series
 
 COMPONENTS = ("manifests/components/controller", "manifests/components/rescue")
 DETOURS = f"/api/v1/namespaces/{NAMES.namespace}/configmaps/poolfit-detours"
@@ -250,6 +251,12 @@ def test_losing_the_record_of_detours_costs_a_wait(cluster, controllers, namespa
         )
     cluster.patch(f"/apis/apps/v1/namespaces/{namespace}/replicasets/app", {"spec": {"replicas": 2}})
     cluster.bound_pods(namespace, 2)
+
+
+def test_the_dashboard_shows_each_kind_of_step(cluster, controllers, namespace, tmp_path):
+    cluster.create(workload("ReplicaSet", pod(tier="misspelt")), namespace)
+    cluster.bound_pods(namespace)
+    wait_for_series(tmp_path, controllers, OF_RESCUE)
 
 
 def test_a_corrected_policy_gets_a_waiting_pod_made_again_on_its_tier_and_audit_mode_only_reports(

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import gc
 import resource
+import signal
 import socket
 import sys
 
@@ -18,7 +19,6 @@ from tests.support.strain import (
     STALLED,
     Clients,
     heavy_review,
-    many_tiers,
     request,
     unread_pipe,
     with_terms,
@@ -177,11 +177,16 @@ def test_a_large_review_is_answered_while_stalled_ones_are_still_held(server, cl
 
 
 def test_a_review_whose_caller_has_left_is_not_decided(tmp_path):
-    (tmp_path / "tiers.json").write_text(many_tiers(1000))
-    with Server(tmp_path, "--policy", tmp_path / "tiers.json", tls=True) as server:
-        asyncio.run(Clients(server).abandon(with_terms(512), 20))
-        eventually(lambda: (server.metric("poolfit_refused_requests_total", code="408") or 0) >= 15)
-        assert server.client.post("/mutate", content=with_terms(512)).status_code == 200
+    with Server(tmp_path) as server:
+        server.process.send_signal(signal.SIGSTOP)  # So that the callers have left, however fast the machine is.
+        try:
+            for _ in range(20):
+                with socket.create_connection(("127.0.0.1", server.port), timeout=10) as connection:
+                    connection.sendall(request(with_terms(200)))
+        finally:
+            server.process.send_signal(signal.SIGCONT)
+        eventually(lambda: (server.metric("poolfit_refused_requests_total", code="408") or 0) >= 15, seconds=20)
+        assert server.client.post("/mutate", content=with_terms(200)).status_code == 200
         assert server.metric("poolfit_decisions_total") <= 6
 
 

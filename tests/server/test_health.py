@@ -19,7 +19,7 @@ users: [{{name: test, user: {{token: none}}}}]
 @pytest.mark.parametrize(
     ("command", "module", "job"),
     [
-        ("serve", "webhook.cluster.live", "NodeIndex"),
+        ("serve", "webhook.cluster.objects", "Objects.node_index"),
         ("serve", "webhook.cluster.informer", "Informer.run"),
         ("controller", "webhook.cluster.informer", "Informer.run"),
     ],

@@ -6,9 +6,11 @@ from contextlib import contextmanager
 import httpx
 import yaml
 
-from tests.support.processes import free_port, kill, spawn
+from tests.support.processes import eventually, free_port, kill, spawn
 from tests.support.tools import ROOT, tool
 
+OF_RESCUE = ("_detours", "_stranded_", "_recreated_", "_mended_")
+OF_MOVES = ("_running_", "_moves_")
 RULES = yaml.safe_load((ROOT / "manifests/components/prometheus/alerts.yaml").read_text())["spec"]
 
 
@@ -55,3 +57,18 @@ def alerts_on(folder, server, controller=None):
 
     with scraping(folder, server, controller) as ask:
         yield alerts
+
+
+def dashboard_queries(*words):
+    """The dashboard's queries that have one of these words, or all of them."""
+    panels = json.loads((ROOT / "charts/poolfit/files/dashboard.json").read_text())["panels"]
+    queries = {target["expr"].replace("$__rate_interval", "1m") for panel in panels for target in panel["targets"]}
+    return {query for query in queries if not words or any(word in query for word in words)}
+
+
+def wait_for_series(folder, controllers, words):
+    """Fails unless each of the dashboard's queries with these words has a series from one of the controllers."""
+    queries = dashboard_queries(*words)
+    assert len(queries) == len(words)
+    with scraping(folder, *controllers) as ask:
+        eventually(lambda: all((ask("query", query=each) or {}).get("result") for each in queries), queries)

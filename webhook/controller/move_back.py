@@ -126,4 +126,6 @@ def goes_back(pod: Judged) -> bool:
     verdict = pod.verdict
     if verdict.state is State.OFF_SPLIT:
         return bool(verdict.balance and verdict.balance.drifted)
-    return verdict.state in (State.OVERFLOWED, State.DETOURED) and verdict.location.tier == verdict.target.record.tier
+    location = verdict.location
+    was_free_to_leave = bool(location.added.node_affinity.preferred) and location.tier == verdict.target.record.tier
+    return was_free_to_leave and verdict.state in (State.OVERFLOWED, State.DETOURED)

@@ -118,7 +118,7 @@ def state_of(location: Location, target: Target, nodes: Mapping[str, Node]) -> S
         return State.LEFT_ALONE if target.record.loose and not target.record.detour else State.DETOURED
     if allowed and target.record.loose:
         return State.LEFT_ALONE
-    if location.has_strayed(node) and (allowed or (location.tier == target.record.tier and target.record.overflow)):
+    if allowed or (location.has_strayed(node) and location.tier == target.record.tier and target.record.overflow):
         return State.OVERFLOWED
     if location.decided:
         return State.OUTDATED
