@@ -120,7 +120,7 @@ def test_the_upgrade_from_0_1_0_loses_no_pod_and_keeps_the_certificate(cluster, 
                 list(threads.map(lambda _: cluster.create(pod(tier="small"), dryRun="All"), range(64)))
             assert all(replica.metric("poolfit_decisions_total") for replica in (new, old[1]))
             install.upgrade(*PARTS)
-            eventually(lambda: new.metric("poolfit_watch_up", resource="nodes") == 1, "the new rights")
+            eventually(lambda: all(each.value for each in new.samples("poolfit_watch_up")), "the new rights", 120)
             install.start()
             retire(install, old[1])
 

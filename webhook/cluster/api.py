@@ -26,6 +26,7 @@ from webhook.engine.basics.wording import printable, shorten
 
 USER_AGENT = "poolfit"  # The API server also takes it as the name of the field manager.
 JSON_PATCH = "application/json-patch+json"
+MERGE_PATCH = "application/merge-patch+json"
 APPLY_PATCH = "application/apply-patch+yaml"
 LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"  # A copy of the whole object, not worth keeping.
 _JSON = "application/json"

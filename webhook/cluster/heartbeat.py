@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 
 import msgspec
 
-from webhook.cluster.api import Api, ClusterError
+from webhook.cluster.api import MERGE_PATCH, Api, ClusterError
 from webhook.cluster.installation import Installation
 from webhook.cluster.resources import Resource
 from webhook.cluster.shapes import Shape
@@ -47,7 +47,7 @@ def renewal() -> dict[str, str | int]:
 def beat(api: Api, installation: Installation, name: str) -> None:
     body, leases = {"metadata": {"name": name}, "spec": renewal()}, lease(installation, name)
     try:
-        api.call("PATCH", leases.path_of(name), body, headers={"Content-Type": "application/merge-patch+json"})
+        api.call("PATCH", leases.path_of(name), body, headers={"Content-Type": MERGE_PATCH})
     except ClusterError as error:
         if error.status != 404:
             raise

@@ -11,6 +11,8 @@ from webhook.engine.pod import Owner, Pod
 
 SLOT = "poolfit.dev/slot"
 """The label that holds a pod's slot. The server watches the pods that have it."""
+LEAVING = "poolfit.dev/leaving"
+"""The annotation with which a pod gives up its slot, just before it is evicted."""
 DELETION_COST = "controller.kubernetes.io/pod-deletion-cost"
 MOST_SLOTS = 2**18  # No cluster holds this many pods.
 _POD_INDEX = "apps.kubernetes.io/pod-index"

@@ -2,8 +2,9 @@
 
 from collections.abc import Sequence
 
-from webhook.cluster.api import Api, ClusterError
+from webhook.cluster.api import MERGE_PATCH, Api, ClusterError
 from webhook.engine.pod import Owner
+from webhook.engine.tiers.slots import LEAVING
 from webhook.fleet.replacing import read_owner
 from webhook.fleet.running import Running
 
@@ -48,3 +49,20 @@ def evict(api: Api, pod: Running, *, dry_run: bool = False) -> str | None:
             raise
         return "its disruption budget allows no eviction now" if error.status == 429 else str(error)
     return None
+
+
+def mark_leaving(api: Api, pod: Running, *, leaving: bool) -> bool:
+    """Frees the pod's slot in a split, or takes it back. Returns False if the pod is gone, or may not be changed.
+
+    An owner replaces an evicted pod within milliseconds. A server that had not seen the eviction yet would give the
+    replacement another slot, and perhaps another tier than the one in which room was found.
+    """
+    change = {"metadata": {"uid": pod.uid, "annotations": {LEAVING: str(leaving).lower()}}}
+    path, headers = f"/api/v1/namespaces/{pod.namespace}/pods/{pod.name}", {"Content-Type": MERGE_PATCH}
+    try:
+        api.call("PATCH", path, change, headers=headers)
+    except ClusterError as error:
+        if error.status not in (403, 404, 409, 422):
+            raise
+        return False
+    return True

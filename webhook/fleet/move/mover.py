@@ -14,7 +14,7 @@ from webhook.engine.snapshot.detours import Detour
 from webhook.engine.tiers.slots import owner_of
 from webhook.fleet.fit import Fit
 from webhook.fleet.move.census import Census, Destination, Judged
-from webhook.fleet.move.evict import evict, objection_to, why_not_whole
+from webhook.fleet.move.evict import evict, mark_leaving, objection_to, why_not_whole
 from webhook.fleet.move.placeholders import LIFETIME, Placeholders
 from webhook.fleet.move.progress import Move, Progress
 from webhook.fleet.move.verify import TROUBLES, Result, evicted_pod, replacement_of, result_of
@@ -160,11 +160,22 @@ class Mover:
         return NO_ROOM
 
     def _evict(self, pod: Judged, destination: Destination, node: str | None, census: Census, pace: Pace) -> str | None:
+        """First tells the webhook what it must know for the replacement, and gives it a moment to hear that."""
         move = _move_of(pod, destination, census)
-        if (detour := _detour_of(move, census)) and self._pause(detour):
-            time.sleep(detours.NEWS_SECONDS / 2)
-            if objection := self._objection(pod, census):
-                return objection
+        is_paused = bool((detour := _detour_of(move, census)) and self._pause(detour))
+        is_marked = bool(pod.verdict.location.added.slot) and mark_leaving(self._api, pod.running, leaving=True)
+        obstacle: str | None = "the eviction failed"
+        try:
+            if is_paused or is_marked:
+                time.sleep(detours.NEWS_SECONDS / 2)
+            objection = self._objection(pod, census) if is_paused or is_marked else None
+            obstacle = objection or self._begin(move, pod, node, census, pace)
+        finally:
+            if is_marked and obstacle:
+                mark_leaving(self._api, pod.running, leaving=False)
+        return obstacle
+
+    def _begin(self, move: Move, pod: Judged, node: str | None, census: Census, pace: Pace) -> str | None:
         for name, placeholder in list(self.placeholders.own.items()):
             if name == self.placeholders.name_for(move.workload) or (placeholder and placeholder.node == node):
                 self.placeholders.remove(name)
