@@ -7,8 +7,11 @@ import json
 import sys
 import tempfile
 import time
+from base64 import b64encode
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+
+import httpx
 
 from benchmarks.reviews import application
 from benchmarks.rig import row
@@ -34,29 +37,48 @@ def pool_of(number):
     return "steady" if number % 10 == 0 else "spot"
 
 
-def a_pod(admitted, number, nodes):
+def a_pod(model, number, nodes):
     """A tenth are a StatefulSet's, and so all differ. Each has an annotation of its own, as from a network plugin."""
-    group, host = number // REPLICAS, number * 7 % nodes
+    group, host, meta = number // REPLICAS, number * 7 % nodes, model["metadata"]
     kind, name = "StatefulSet" if group % 10 == 0 else "ReplicaSet", f"app-{group}-{number % REPLICAS}"
-    labels = admitted["metadata"]["labels"] | {"app": f"app-{group}"}
+    labels = meta["labels"] | {"app": f"app-{group}"}
     owner = {"apiVersion": "apps/v1", "kind": kind, "name": f"app-{group}", "uid": f"{group:036}", "controller": True}
-    metadata = {
+    metadata = meta | {
         "name": name,
+        "uid": f"{number:036}",
         "namespace": f"team-{group % NAMESPACES}",
         "labels": labels | ({"statefulset.kubernetes.io/pod-name": name} if kind == "StatefulSet" else {}),
-        "annotations": admitted["metadata"]["annotations"] | {"example.com/address": f"{number:064}"},
+        "annotations": meta["annotations"] | {"example.com/address": f"{number:064}"},
         "ownerReferences": [owner],
     }
-    return {"metadata": metadata, "spec": admitted["spec"], "host": f"{pool_of(host)}-{host}"}
+    status = {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]}
+    return model | {
+        "metadata": metadata,
+        "spec": model["spec"] | {"nodeName": f"{pool_of(host)}-{host}"},
+        "status": status,
+    }
 
 
-def run_on_node(cluster, made):
-    """Bound as the scheduler binds it, since a pod that names its own node is passed over."""
-    meta = cluster.create({"metadata": made["metadata"], "spec": made["spec"]})["metadata"]
-    binding = {"metadata": {"name": meta["name"]}, "target": {"name": made["host"]}}
-    cluster.client.post(
-        f"/api/v1/namespaces/{meta['namespace']}/pods/{meta['name']}/binding", json=binding
-    ).raise_for_status()
+def store(etcd, pods):
+    """Writes the pods straight into etcd, since creating and binding so many would take half an hour."""
+    keys = (f"/registry/pods/{each['metadata']['namespace']}/{each['metadata']['name']}" for each in pods)
+    puts = [
+        {
+            "requestPut": {
+                "key": b64encode(key.encode()).decode(),
+                "value": b64encode(json.dumps(each).encode()).decode(),
+            }
+        }
+        for key, each in zip(keys, pods, strict=True)
+    ]
+    etcd.post("/v3/kv/txn", json={"success": puts}).raise_for_status()
+
+
+def is_cached(cluster, last):
+    time.sleep(2)
+    meta = last["metadata"]
+    path = f"/api/v1/namespaces/{meta['namespace']}/pods/{meta['name']}"
+    return cluster.client.get(path, params={"resourceVersion": "0"}).is_success
 
 
 def measure(cluster, install, pods):
@@ -70,13 +92,16 @@ def measure(cluster, install, pods):
             return f"{controller.memory_mib('VmHWM'):.0f} MiB", f"{seconds:.0f} s"
 
     nodes = pods // PODS_A_NODE
-    admitted = admit(application() | {"metadata": {"labels": application()["metadata"]["labels"]}}, policy(POLICY)).pod
+    admitted = admit(application(), policy(POLICY)).pod
+    model = cluster.create(admitted, dryRun="All")
     with ThreadPoolExecutor(6) as threads:
         list(threads.map(lambda n: cluster.create(node(pool_of(n), {ZONE: "abc"[n % 3]}, n, cpu=64)), range(nodes)))
         list(threads.map(lambda n: cluster.add_namespace(f"team-{n}"), range(NAMESPACES)))
-        empty = memory(POLICY, lambda controller: controller.is_ready())
-        for start in range(0, pods, 1000):
-            list(threads.map(lambda n: run_on_node(cluster, a_pod(admitted, n, nodes)), range(start, start + 1000)))
+    empty = memory(POLICY, lambda controller: controller.is_ready())
+    with httpx.Client(base_url=cluster.etcd_url, trust_env=False, timeout=120) as etcd:
+        for start in range(0, pods, 100):
+            store(etcd, [a_pod(model, number, nodes) for number in range(start, start + 100)])
+    eventually(lambda: is_cached(cluster, a_pod(model, pods - 1, nodes)), "the API server's cache to catch up", 600)
     print(f"\nThe controller beside {nodes:,} nodes: its peak memory, and the time until it has judged every pod")
     row("without moveBack, and no pod", empty[0])
     row(f"without moveBack, and {pods:,} running pods", memory(POLICY, lambda controller: controller.is_ready())[0])
@@ -90,5 +115,4 @@ if __name__ == "__main__":
         ControlPlane(Path(folder), controllers="", scheduler=False) as control_plane,
         Install(control_plane, "manifests/base", *components) as installed,
     ):
-        installed.set_webhook("objectSelector", {})
         measure(control_plane, installed, int(sys.argv[1]) if sys.argv[1:] else 150_000)

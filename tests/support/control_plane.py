@@ -25,7 +25,7 @@ class ControlPlane:
         self._controllers = controllers
         self._api_flags = api_flags
         self._processes = {}
-        self._etcd_url = f"http://127.0.0.1:{free_port()}"
+        self.etcd_url = f"http://127.0.0.1:{free_port()}"
 
     def __enter__(self):
         for name in ("etcd", "kube-apiserver", "kubectl", "kube-scheduler", "kube-controller-manager"):
@@ -62,8 +62,8 @@ class ControlPlane:
         self._run(
             "etcd",
             f"--data-dir={self.folder / 'etcd'}",
-            f"--listen-client-urls={self._etcd_url}",
-            f"--advertise-client-urls={self._etcd_url}",
+            f"--listen-client-urls={self.etcd_url}",
+            f"--advertise-client-urls={self.etcd_url}",
             f"--listen-peer-urls={peer}",
             f"--initial-advertise-peer-urls={peer}",
             f"--initial-cluster=default={peer}",
@@ -106,7 +106,7 @@ class ControlPlane:
     def start_api_server(self):
         self._run(
             "kube-apiserver",
-            f"--etcd-servers={self._etcd_url}",
+            f"--etcd-servers={self.etcd_url}",
             "--bind-address=127.0.0.1",
             "--advertise-address=127.0.0.1",
             f"--secure-port={self.port}",
