@@ -85,11 +85,16 @@ def measure(cluster, install, pods):
     def memory(content, is_settled):
         install.mount_policy(json.dumps(content))
         started = time.perf_counter()
-        with install.controller() as controller:
-            eventually(lambda: time.sleep(1) or is_settled(controller), "the controller to catch up", 1200)
+        controller = install.controller()
+        try:
+            eventually(
+                lambda: time.sleep(1) or (controller.is_ready() and is_settled(controller)), "the controller", 900
+            )
             seconds = time.perf_counter() - started
-            time.sleep(20)
+            time.sleep(15)
             return f"{controller.memory_mib('VmHWM'):.0f} MiB", f"{seconds:.0f} s"
+        finally:
+            controller.stop()
 
     nodes = pods // PODS_A_NODE
     admitted = admit(application(), policy(POLICY)).pod
@@ -104,8 +109,8 @@ def measure(cluster, install, pods):
     eventually(lambda: is_cached(cluster, a_pod(model, pods - 1, nodes)), "the API server's cache to catch up", 600)
     print(f"\nThe controller beside {nodes:,} nodes: its peak memory, and the time until it has judged every pod")
     row("without moveBack, and no pod", empty[0])
-    row(f"without moveBack, and {pods:,} running pods", memory(POLICY, lambda controller: controller.is_ready())[0])
     row("with moveBack", *memory(MOVING, lambda controller: controller.metric("poolfit_running_pods") == pods))
+    row(f"without moveBack, and {pods:,} running pods", memory(POLICY, lambda controller: controller.is_ready())[0])
 
 
 if __name__ == "__main__":

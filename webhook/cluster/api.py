@@ -146,6 +146,7 @@ class Api:
             if not page.metadata.more:
                 return
             query["continue"] = page.metadata.more
+            query.pop("resourceVersion", None)  # The API server refuses the two together.
 
     def unfinished_pods(self) -> Iterator[Object]:
         for page in self.pages("/api/v1/pods", Object, fieldSelector="status.phase!=Succeeded,status.phase!=Failed"):

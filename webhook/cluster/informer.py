@@ -17,16 +17,19 @@ log = logging.getLogger(__name__)
 _WATCH_SECONDS = 20  # Watches are short, because a dead connection is noticed only when one fails to end.
 _SHORTEST_WATCH = 1  # A watch that ends in fewer seconds has failed, even if it ends without an error.
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.8, 30.0  # As in client-go, each pause doubles and is stretched by up to 100%.
+_SLOW_SECONDS = 20
 _REFUSAL_SECONDS = 300  # A starting API server refuses everyone for a moment. After this long, the refusal is meant.
 _VERSION_UNUSABLE = (400, 410, 504)  # The version to watch from is malformed, too old, or ahead of the server.
 
 
 def list_all(
-    api: Api, resource: Resource[Kept], known: dict[str, Kept], namespace: str = ""
+    api: Api, resource: Resource[Kept], known: dict[str, Kept], namespace: str = "", **query: str
 ) -> tuple[dict[str, Kept], str]:
     """Fills `known` with the objects, and returns it with the version from which to watch."""
     version = ""
-    for page in api.pages(resource.path_in(namespace), resource.shape, limit=str(resource.page_size), **resource.query):
+    for page in api.pages(
+        resource.path_in(namespace), resource.shape, limit=str(resource.page_size), **resource.query, **query
+    ):
         version = page.metadata.resource_version
         for item in page.items or ():
             _store(known, resource, item)
@@ -57,6 +60,7 @@ class Informer(Generic[Kept]):
         self._version: str | None = None
         """Where the next watch begins. None calls for a list."""
         self._refused_since: float | None = None
+        self._was_slow = False
         self._api = api
         self._new_map = new_map
         self._resource = resource
@@ -86,7 +90,7 @@ class Informer(Generic[Kept]):
         """Runs one watch to its end, after a list if there is no version to resume from."""
         resource = self._resource
         if self.known is None or self._version is None:
-            self.known, self._version = list_all(self._api, resource, self._new_map())
+            self.known, self._version = self._list()
             self.lists += 1
             self._note_caught_up()
         # A resumed watch does not say when it has caught up, so the first is a brief one, and its end says so.
@@ -102,6 +106,15 @@ class Informer(Generic[Kept]):
             raise ClusterError(f"watch {resource.path}: it was closed at once")
         if self.fault:
             self._note_caught_up()
+
+    def _list(self) -> tuple[dict[str, Kept], str]:
+        """A list that was too slow is taken from the API server's cache, which is quick but comes without pages."""
+        started, query = time.monotonic(), {"resourceVersion": "0"} if self._was_slow else {}
+        try:
+            return list_all(self._api, self._resource, self._new_map(), **query)
+        except ClusterError:
+            self._was_slow |= self._resource.sparse and time.monotonic() - started >= _SLOW_SECONDS
+            raise
 
     def _note_caught_up(self) -> None:
         self.caught_up_at, self._refused_since = time.monotonic(), None

@@ -27,6 +27,8 @@ class Resource(Generic[Kept]):
     labels: str = ""
     """`fields` and `labels` are selectors that limit which objects are listed and watched."""
     page_size: int = 500
+    sparse: bool = False
+    """Whether the selectors pick few of very many objects, so that to fill one page etcd must read them all."""
     optional: bool = False
     """Whether to do without it, and say nothing, if the cluster has no such kind or refuses to list it."""
 

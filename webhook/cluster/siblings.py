@@ -52,6 +52,7 @@ SPLIT_PODS = Resource(
     namespaced=True,
     fields="status.phase!=Succeeded,status.phase!=Failed",
     labels=SLOT,
+    sparse=True,
     page_size=20,  # A page is held whole, and anyone can put this label on a pod of over a megabyte.
 )
 

@@ -52,7 +52,9 @@ class _Shape(Shape, frozen=True):
         return Detoured((self.metadata.namespace or "", owner.uid[:64], (record.tier or "")[:64]), self.spec.node_name)
 
 
-_DETOURED = Resource("Pod", "/api/v1/pods", _Shape, True, "status.phase!=Succeeded,status.phase!=Failed", DETOUR)
+_DETOURED = Resource(
+    "Pod", "/api/v1/pods", _Shape, True, "status.phase!=Succeeded,status.phase!=Failed", DETOUR, sparse=True
+)
 
 
 class Ledger:

@@ -93,4 +93,6 @@ class _Shape(View, frozen=True):
         )
 
 
-UNSCHEDULED = Resource("Pod", "/api/v1/pods", _Shape, namespaced=True, fields="spec.nodeName=,status.phase=Pending")
+UNSCHEDULED = Resource(
+    "Pod", "/api/v1/pods", _Shape, namespaced=True, fields="spec.nodeName=,status.phase=Pending", sparse=True
+)
