@@ -6,8 +6,13 @@ from tests.support.differential import compare
 from tests.support.troubles import compare_with_rescue, spoil
 from tests.support.worlds import STYLES, World
 
+SEEDS = [
+    pytest.param(seed, id=style, marks=() if style in ("init", "overflow", "split") else pytest.mark.thorough)
+    for seed, style in enumerate(STYLES)
+]
 
-@pytest.mark.parametrize("seed", range(len(STYLES)), ids=STYLES)
+
+@pytest.mark.parametrize("seed", SEEDS)
 def test_no_workload_is_harmed_and_none_is_left_alone_without_cause(seed, tmp_path):
     results = compare(World(seed, 40), tmp_path)
     assert [str(result) for result in results if result.harm or result.needlessly_alone] == []

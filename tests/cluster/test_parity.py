@@ -45,7 +45,7 @@ def populate(cluster, world):
     return {manifest["metadata"]["name"]: manifest for manifest in manifests}
 
 
-@pytest.fixture(scope="module", params=[0, 1], ids=STYLES[:2])
+@pytest.fixture(scope="module", params=[0, pytest.param(1, marks=pytest.mark.thorough)], ids=STYLES[:2])
 def scene(request, tmp_path_factory):
     """A cluster whose pods came before the webhook, and the record that the webhook gives to a twin of each."""
     world, folder = World(request.param, 80), tmp_path_factory.mktemp("parity")

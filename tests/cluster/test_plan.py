@@ -102,7 +102,12 @@ def wait_for_the_scheduler_to_see_every_node(cluster):
 @pytest.mark.parametrize(
     ("sample", "order", "percent"),
     [
-        *product([trace_sample, trace_without_gpus, all_different], [largest_first, shuffled], [5]),
+        (trace_sample, shuffled, 5),
+        (trace_sample, largest_first, 5),
+        *(
+            pytest.param(*case, marks=pytest.mark.thorough)
+            for case in product([trace_without_gpus, all_different], [largest_first, shuffled], [5])
+        ),
         (small_pods, shuffled, 10),
     ],
 )

@@ -102,6 +102,7 @@ def test_the_upgrade_from_0_2_0_loses_no_pod_and_then_takes_the_new_keys(cluster
     assert (refusal.returncode, "rescue" in refusal.stdout + refusal.stderr) == (1, True)
 
 
+@pytest.mark.thorough
 def test_the_upgrade_from_0_1_0_loses_no_pod_and_keeps_the_certificate(cluster, tmp_path):
     unpack("0.1.0", tmp_path)
     with Install(cluster, *(tmp_path / part for part in PARTS)) as install:
