@@ -6,15 +6,13 @@ with Autoscaler(cluster, [spot], reports=True):
 """
 
 import copy
-import threading
 import time
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from itertools import count
 
 from tests.support.clusters import HOST
-from tests.support.processes import eventually
+from tests.support.processes import Background, eventually
 
 LOWEST_PRIORITY = -10  # The Cluster Autoscaler buys no node for a pod below this.
 _AT_WORK = (
@@ -42,7 +40,7 @@ class Pool:
         return self.in_stock and len(self.nodes) < self.maximum
 
 
-class Autoscaler:
+class Autoscaler(Background):
     """In a `with` it works by itself, and pools may be changed meanwhile. Without one, call `scan`."""
 
     def __init__(self, cluster, pools, reports=False):
@@ -50,18 +48,7 @@ class Autoscaler:
         self.pools = list(pools)
         self._cluster, self._reports = cluster, reports
         self._refused = set()
-        self._stop = threading.Event()
-
-    def __enter__(self):
-        self._stop.clear()
-        self._thread = ThreadPoolExecutor(1)
-        self._running = self._thread.submit(self._run)
-        return self
-
-    def __exit__(self, *_):
-        self._stop.set()
-        self._thread.shutdown()
-        self._running.result()
+        super().__init__()
 
     def scan(self):
         """Offers each kind of node in turn while pods wait, and returns whether any was kept."""

@@ -1,9 +1,9 @@
 """Stands in for the kubelets: bound pods become ready, and terminating ones go. It notes what it sees."""
 
-import threading
 from collections import Counter
-from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
+
+from tests.support.processes import Background
 
 
 def is_ready(pod):
@@ -11,7 +11,7 @@ def is_ready(pod):
     return ready and "deletionTimestamp" not in pod["metadata"]
 
 
-class Kubelets:
+class Kubelets(Background):
     def __init__(self, cluster):
         self.starts = lambda pod: True
         """Says whether a pod that has a node may become ready yet."""
@@ -19,17 +19,8 @@ class Kubelets:
         """The pods that were evicted, as they were last seen."""
         self.most_down = Counter()
         """By `namespace/app` and for "all": the most pods that were evicted and not yet replaced, at one time."""
-        self._cluster, self._stop, self._down = cluster, threading.Event(), Counter()
-
-    def __enter__(self):
-        self._thread = ThreadPoolExecutor(1)
-        self._running = self._thread.submit(self._run)
-        return self
-
-    def __exit__(self, *_):
-        self._stop.set()
-        self._thread.shutdown()
-        self._running.result()
+        self._cluster, self._down = cluster, Counter()
+        super().__init__()
 
     def _run(self):
         while not self._stop.wait(0.15):

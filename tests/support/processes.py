@@ -5,7 +5,9 @@ import random
 import socket
 import subprocess
 import sys
+import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 POOLFIT = [sys.executable, "-m", "webhook"]
 
@@ -67,3 +69,21 @@ def spawn(command, log, **environment):
 def kill(process):
     process.kill()
     process.wait()
+
+
+class Background:
+    """In a `with`, runs `_run` on a thread until `_stop` is set, and then raises what that has raised."""
+
+    def __init__(self):
+        self._stop = threading.Event()
+
+    def __enter__(self):
+        self._stop.clear()
+        self._thread = ThreadPoolExecutor(1)
+        self._running = self._thread.submit(self._run)
+        return self
+
+    def __exit__(self, *_):
+        self._stop.set()
+        self._thread.shutdown()
+        self._running.result()

@@ -29,6 +29,7 @@ JSON_PATCH = "application/json-patch+json"
 MERGE_PATCH = "application/merge-patch+json"
 APPLY_PATCH = "application/apply-patch+yaml"
 LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"  # A copy of the whole object, not worth keeping.
+UNFINISHED = "status.phase!=Succeeded,status.phase!=Failed"  # A field selector for pods.
 _JSON = "application/json"
 _TOKEN = Path("/var/run/secrets/kubernetes.io/serviceaccount/token")
 _NO_NAME = re.compile(r"/\.{0,2}([/?#]|$)")
@@ -149,7 +150,7 @@ class Api:
             query.pop("resourceVersion", None)  # The API server refuses the two together.
 
     def unfinished_pods(self) -> Iterator[Object]:
-        for page in self.pages("/api/v1/pods", Object, fieldSelector="status.phase!=Succeeded,status.phase!=Failed"):
+        for page in self.pages("/api/v1/pods", Object, fieldSelector=UNFINISHED):
             yield from page.items or ()
 
     def watch(

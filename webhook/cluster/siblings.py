@@ -7,7 +7,7 @@ from hashlib import blake2b
 from itertools import count, filterfalse
 from typing import Any
 
-from webhook.cluster.api import Api
+from webhook.cluster.api import UNFINISHED, Api
 from webhook.cluster.informer import Informer
 from webhook.cluster.resources import Resource
 from webhook.engine.pod import Metadata, Pod, PodSpec, View
@@ -50,7 +50,7 @@ SPLIT_PODS = Resource(
     "/api/v1/pods",
     _Shape,
     namespaced=True,
-    fields="status.phase!=Succeeded,status.phase!=Failed",
+    fields=UNFINISHED,
     labels=SLOT,
     sparse=True,
     page_size=20,  # A page is held whole, and anyone can put this label on a pod of over a megabyte.

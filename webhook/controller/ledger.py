@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from webhook.cluster.api import Api, ClusterError
+from webhook.cluster.api import UNFINISHED, Api, ClusterError
 from webhook.cluster.detours import MOST_DETOURS, NAME, Stored, write_stored
 from webhook.cluster.informer import Informer
 from webhook.cluster.installation import Installation
@@ -52,9 +52,7 @@ class _Shape(Shape, frozen=True):
         return Detoured((self.metadata.namespace or "", owner.uid[:64], (record.tier or "")[:64]), self.spec.node_name)
 
 
-_DETOURED = Resource(
-    "Pod", "/api/v1/pods", _Shape, True, "status.phase!=Succeeded,status.phase!=Failed", DETOUR, sparse=True
-)
+_DETOURED = Resource("Pod", "/api/v1/pods", _Shape, True, UNFINISHED, DETOUR, sparse=True)
 
 
 class Ledger:

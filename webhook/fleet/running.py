@@ -11,6 +11,7 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
+from webhook.cluster.api import UNFINISHED
 from webhook.cluster.resources import Resource
 from webhook.engine.peerpods.vm_size import HYPERVISOR
 from webhook.engine.pod import Metadata, Pod, PodSpec, View
@@ -108,7 +109,7 @@ def running_pods(annotations: Collection[str]) -> Resource[Running]:
                 int(datetime.fromisoformat(meta.deletion_timestamp).timestamp()) if meta.deletion_timestamp else 0,
             )
 
-    return Resource("Pod", "/api/v1/pods", Shape, True, "status.phase!=Succeeded,status.phase!=Failed")
+    return Resource("Pod", "/api/v1/pods", Shape, True, UNFINISHED)
 
 
 def _template(spec: PodSpec, meta: Metadata, annotations: dict[str, str]) -> Template:

@@ -244,7 +244,7 @@ def _assumed(demand: Demand, kind: NodeKind, snapshot: Snapshot) -> Iterator[str
     """Yields the resources and labels that the pod needs, and that neither a node nor the policy confirms."""
     if not kind.complete:
         yield from (resource for resource, amount in demand.size.items() if amount and resource not in kind.room)
-        wanted = [*demand.labels, *(any_of for reach in demand.volumes for any_of in reach.nodes)]
+        wanted = demand.labels_with_volumes
         keys = [each.key for any_of in wanted for expressions in any_of for each in expressions]
         keys += [domains.key for domains in demand.domains]
         yield from (key for key in dict.fromkeys(keys) if spelling_in(kind.labels, key) not in kind.labels)

@@ -56,6 +56,11 @@ class Demand(Struct, frozen=True, gc=False):
     devices: tuple[str, ...] = ()
     """The resources in `size` that dynamic resource allocation serves, and that no node therefore lists."""
 
+    @property
+    def labels_with_volumes(self) -> list[AnyOf]:
+        """What the pod and its volumes together ask of a node's labels."""
+        return [*self.labels, *(any_of for reach in self.volumes for any_of in reach.nodes)]
+
 
 def picks(wanted: Sequence[AnyOf], keys: Collection[str]) -> Picks:
     """Returns the alternative sets of nodes that a pod picks by these keys, or nothing if it accepts others too."""

@@ -47,7 +47,7 @@ def check_evidence(demand: Demand, kind: NodeKind, index: NodeIndex, by_name: bo
             presumed = Presumed(name, "allocatable")
     if kind.complete:
         return None
-    wanted = [*demand.labels, *(any_of for reach in demand.volumes for any_of in reach.nodes)]
+    wanted = demand.labels_with_volumes
     if demand.spec.os and demand.spec.os.name == WINDOWS:
         wanted.append(of_map({OS: WINDOWS}))
 

@@ -73,7 +73,7 @@ class Sieve:
     def __init__(self, demand: Demand, index: NodeIndex) -> None:
         self._demand = demand
         self._index = index
-        self._with_volumes = [*demand.labels, *(each for reach in demand.volumes for each in reach.nodes)]
+        self._with_volumes = demand.labels_with_volumes
         self._matched: dict[object, int] = {}
 
     def sift(self, nodes: TierNodes, trusted: bool, *, future: bool = False) -> Stages:

@@ -91,7 +91,7 @@ class Sifter:
     def _asked(self) -> Labels:
         """Label values that would suit the pod, to try where a NodePool only rules some out."""
         demand, asked = self._demand, dict[str, set[str]]()
-        wanted = [*demand.labels, *(any_of for reach in demand.volumes for any_of in reach.nodes)]
+        wanted = demand.labels_with_volumes
         for each in (each for any_of in wanted for expressions in any_of for each in expressions):
             values = each.values or ()
             if each.operator == "In" and len(values) <= _MOST_ASKED:
