@@ -7,6 +7,7 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from webhook.runtime.connection import REQUEST_SECONDS
+from webhook.runtime.reader import Reader
 
 MOST_HANDSHAKES = 512
 
@@ -37,7 +38,7 @@ class Handshakes:
     async def _shake_hands(self, client: socket.socket) -> None:
         with suppress(OSError):  # A probe of the port, or a client that does not trust the certificate.
             await asyncio.get_running_loop().connect_accepted_socket(
-                self._protocol, client, ssl=self._tls, ssl_handshake_timeout=REQUEST_SECONDS
+                lambda: Reader(self._protocol()), client, ssl=self._tls, ssl_handshake_timeout=REQUEST_SECONDS
             )
 
     def _drop_oldest(self) -> None:

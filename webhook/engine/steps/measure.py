@@ -46,8 +46,10 @@ def demand_of(pod: Pod, namespace: Namespace, policy: Policy, snapshot: Snapshot
 
 
 def _drivers(spec: PodSpec, volumes: Sequence[Reach]) -> tuple[str, ...]:
-    inline = [volume.csi.driver for volume in spec.volumes or () if volume.csi]
-    return tuple(filter(None, dict.fromkeys([*inline, *(reach.driver for reach in volumes)])))
+    drivers = [volume.csi.driver for volume in spec.volumes or () if volume.csi]
+    if volumes:
+        drivers += [reach.driver for reach in volumes]
+    return tuple(filter(None, dict.fromkeys(drivers))) if drivers else ()
 
 
 def _domains(spec: PodSpec, volumes: Sequence[Reach]) -> Iterator[Domains]:
