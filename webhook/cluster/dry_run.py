@@ -7,7 +7,25 @@ import msgspec
 from webhook.cluster.api import Api, ClusterError, Object
 from webhook.engine.pod import Pod
 from webhook.engine.record.record import Record, record_of
+from webhook.engine.steps.name_tier import TIER
 
+PROBE: Object = {
+    "apiVersion": "v1",
+    "kind": "Pod",
+    "metadata": {"generateName": "poolfit-probe-", "annotations": {TIER: "poolfit probe"}},
+    "spec": {
+        "securityContext": {"runAsNonRoot": True, "seccompProfile": {"type": "RuntimeDefault"}},
+        "containers": [
+            {
+                "name": "probe",
+                "image": "never-pulled:1",
+                "resources": {"limits": {"cpu": "10m", "memory": "16Mi"}},
+                "securityContext": {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}},
+            }
+        ],
+    },
+}
+"""No tier can have the name that this pod asks for, and that leaves a record or a denial under every policy."""
 _OUR_DENIAL = re.compile(r"denied the request: (.*) \(policy (\w+)\)(?: \(unseen: ([a-z, ]+)\))?")
 
 

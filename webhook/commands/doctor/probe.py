@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 import msgspec
 
 from webhook.cluster.api import Api, ClusterError, Object
-from webhook.cluster.dry_run import dry_run
+from webhook.cluster.dry_run import PROBE, dry_run
 from webhook.cluster.installation import Installation
 from webhook.commands.doctor.finding import Finding, fault, note, ok
 from webhook.engine.basics.reasons import Reason
@@ -13,28 +13,9 @@ from webhook.engine.basics.wording import listed
 from webhook.engine.pod import Namespace, Pod
 from webhook.engine.record.record import Record
 from webhook.engine.snapshot.snapshot import Snapshot
-from webhook.engine.steps.name_tier import TIER
 from webhook.engine.steps.skip import exemption
 from webhook.engine.tiers.policy import Policy
 
-_NO_SUCH_TIER = "poolfit doctor probe"
-"""No tier can have this name, and asking for an unknown one leaves a record or a denial under every policy."""
-_PROBE = {
-    "apiVersion": "v1",
-    "kind": "Pod",
-    "metadata": {"generateName": "poolfit-doctor-", "annotations": {TIER: _NO_SUCH_TIER}},
-    "spec": {
-        "securityContext": {"runAsNonRoot": True, "seccompProfile": {"type": "RuntimeDefault"}},
-        "containers": [
-            {
-                "name": "probe",
-                "image": "never-pulled:1",
-                "resources": {"limits": {"cpu": "10m", "memory": "16Mi"}},
-                "securityContext": {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}},
-            }
-        ],
-    },
-}
 _MOST_NAMESPACES = 5
 
 
@@ -48,7 +29,7 @@ def check_answering(
     own: bool,
 ) -> Iterator[Finding]:
     """Sends a dry-run pod. `own` is true if the policy came from the cluster, so that the webhook should run it."""
-    pod = msgspec.convert(_PROBE, Pod)
+    pod = msgspec.convert(PROBE, Pod)
     usable = [
         each.name
         for each in namespaces
@@ -57,7 +38,7 @@ def check_answering(
     obstacle = "the webhook's selectors and the policy leave it no namespace"
     for name in sorted(usable, key=lambda name: (name != "default", name))[:_MOST_NAMESPACES]:
         try:
-            record, _ = dry_run(api, name, _PROBE)
+            record, _ = dry_run(api, name, PROBE)
         except ClusterError as error:
             if f'failed calling webhook "{webhook["name"]}"' in str(error):
                 yield _silent(installation, f"new pods are being refused: {error}")
