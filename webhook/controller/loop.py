@@ -5,6 +5,7 @@ import threading
 import time
 from collections import Counter
 from functools import partial
+from typing import NamedTuple
 
 from msgspec import Struct
 
@@ -38,11 +39,18 @@ _OTHER_AUTOSCALER_SECONDS = 3  # After a refusal, a second autoscaler gets this 
 _AN_OWNER_A_ROUND = 4
 
 
+class _Basis(NamedTuple):
+    namespace: Namespace
+    policy: Policy
+    detours: list[Detour]
+    sees_all: bool
+
+
 class _Plan(Struct):
     """The next step for a pod, for as long as what it follows from stays as it is."""
 
     waiting: Waiting
-    basis: tuple[Namespace, Policy, list[Detour], bool]
+    basis: _Basis
     made_at: float
     tier: Tier | None = None
     counts: bool = False
@@ -80,7 +88,7 @@ class Controller:
             if (namespace := snapshot.namespaces.get(waiting.namespace)) is None:
                 continue
             owner = (namespace.name, (owner_of(waiting.pod) or Owner(uid=waiting.uid)).uid)
-            basis = (namespace, policy, detours.get(owner, []), sees_all)
+            basis = _Basis(namespace, policy, detours.get(owner, []), sees_all)
             plan = self._plans.get(waiting.uid)
             if not (plan and plan.waiting is waiting and plan.basis == basis and now < plan.made_at + _PLAN_SECONDS):
                 plan = self._planned(_Plan(waiting, basis, now), plan, snapshot)
@@ -98,25 +106,25 @@ class Controller:
         self._count(policy, snapshot, now)
 
     def _planned(self, plan: _Plan, earlier: _Plan | None, snapshot: Snapshot) -> _Plan:
-        waiting, policy = plan.waiting, plan.basis[1]
+        waiting, policy = plan.waiting, plan.basis.policy
         try:
             _choose(plan, snapshot)
         except Exception:
             log.exception("pod %s is passed over because of this bug; please report it", waiting.key)
         if earlier:
             plan.advised = earlier.advised
-            plan.not_before = earlier.not_before if plan.basis[2] == earlier.basis[2] else 0
+            plan.not_before = earlier.not_before if plan.basis.detours == earlier.basis.detours else 0
             if plan.step and earlier.waiting.awaits_claim:  # No tier could have helped until now.
                 plan.not_before = plan.made_at + max(plan.step.due - waiting.since, 0)
         if isinstance(plan.step, Advise) and plan.step.message == plan.advised:
             plan.step = None
-        is_news = earlier is None or earlier.basis[1] is not policy
+        is_news = earlier is None or earlier.basis.policy is not policy
         if is_news and waiting.record.tier and plan.tier is None and policy.rescue_after is None:
             log.warning("pod %s waits on a tier that the policy no longer has, and cannot overflow", waiting.key)
         return plan
 
     def _take(self, plan: _Plan) -> None:
-        waiting, step, policy = plan.waiting, plan.step, plan.basis[1]
+        waiting, step, policy = plan.waiting, plan.step, plan.basis.policy
         if policy is not self._policy.current or waiting is not (self._view.pods.known or {}).get(waiting.key):
             return
         if isinstance(step, Recreate):

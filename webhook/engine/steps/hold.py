@@ -20,6 +20,8 @@ from webhook.engine.tiers.policy import Policy
 from webhook.engine.tiers.slots import owner_of
 from webhook.engine.tiers.tier import Tier
 
+_DETOURED = "its owner's earlier pods found no node"
+
 
 class Hold(Struct, frozen=True, gc=False):
     required: Sequence[Tier]
@@ -69,7 +71,7 @@ def hold_of(
         anywhere, withheld = without_selector(opened, tier is naming.tier and naming.by_name, trial, policy)
         # Without its tolerations, a pod that no other node takes would lose the one tier that can.
         if doubt or not withheld or trial.runs_as_it_is():
-            cause = doubt or "its owner's earlier pods found no node"
+            cause = doubt or _DETOURED
             remark = f"{cause}; so the pod is loose, and only prefers tier {tier.name}{withheld}"
             return Hold([anywhere], [] if withheld else opened, own, True, overflow, detour=step, remark=remark)
         fixed_by = f"it would be left{withheld.removeprefix(',')}"
@@ -79,14 +81,6 @@ def hold_of(
     reached = [each for each in overflow if not by_detour or tier.overflow.index(each.name) < step]
     required = [own, *map(trial.narrowed, reached)]
     is_waiting = bool(reached) and not (may_detour or step) and waits(pod.spec, tier)
-    remark = ""
-    if doubt:
-        fate = "waits for" if trial.may_yet_pass(tier) else "may never start on"
-        remark = f"{doubt}; the pod {fate} tier {tier.name}, since {fixed_by}"
-    if step and reached and not doubt:
-        remark = (
-            f"its owner's earlier pods found no node, so it may run on tier {listed([t.name for t in reached])} too"
-        )
     ignoring = () if isinstance(shared, str) else shared
     # With `nodeTaintsPolicy: Honor`, a spread also passes over the pods on nodes that the pod does not tolerate.
     seen = others if any(each.honours_taints and each.key != HOSTNAME for each in demand.domains) else []
@@ -100,9 +94,16 @@ def hold_of(
         honour_taints=tuple(at for at in _counting_closed_pools(pod.spec) if at not in ignoring) if is_waiting else (),
         ignore_affinity=ignoring,
         min_domains=trial.judgements[tier.name].min_domains if tier.name in trial.judgements else {},
-        remark=remark,
+        remark=_remark(tier, trial, doubt, fixed_by, reached if step else ()),
         fixed_by=fixed_by,
     )
+
+
+def _remark(tier: Tier, trial: Trial, doubt: str, fixed_by: str, by_detour: Sequence[Tier]) -> str:
+    if doubt:
+        fate = "waits for" if trial.may_yet_pass(tier) else "may never start on"
+        return f"{doubt}; the pod {fate} tier {tier.name}, since {fixed_by}"
+    return f"{_DETOURED}, so it may run on tier {listed([each.name for each in by_detour])} too" if by_detour else ""
 
 
 def _fixed_by(tier: Tier, naming: Naming, trial: Trial) -> str:
