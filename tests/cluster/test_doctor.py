@@ -162,7 +162,10 @@ def test_a_user_who_may_only_look_is_told_what_could_not_be_checked(cluster, ins
     cluster.kubectl("create", "clusterrolebinding", "viewer", "--clusterrole=viewer", "--serviceaccount=default:viewer")
     kubeconfig = cluster.kubeconfig_for(cluster.kubectl("create", "token", "viewer").stdout.strip())
     assert list(findings(cluster, kubeconfig=kubeconfig)) == ["probe-blocked"]
-    assert "certificate-unchecked" in findings(cluster, level="note", kubeconfig=kubeconfig)
+    notes = findings(cluster, level="note", kubeconfig=kubeconfig)
+    assert "certificate-unchecked" in notes
+    # Listing NodePools is refused as well, but this cluster has no such kind.
+    assert ("csinodes" in notes["cluster-unread"], "nodepools" in notes["cluster-unread"]) == (True, False)
 
 
 def test_a_webhook_that_may_not_read_namespaces(cluster, install):

@@ -44,6 +44,7 @@ class Objects:
         self.known: dict[Resource[Any], dict[str, Any]] = {}
         self.unseen: list[Resource[Any]] = []
         """The resources that the cluster refused to list."""
+        self._refused_optional: list[Resource[Any]] = []
 
     def __getitem__(self, resource: Resource[Kept]) -> dict[str, Kept]:
         """Returns the objects of a resource by name, or by `namespace/name`. It is empty if none is known."""
@@ -64,6 +65,9 @@ class Objects:
                     self.known[resource] = list_all(api, resource, {}, namespace)[0]
             except ClusterError as error:
                 if resource.optional and error.status in (403, 404):
+                    # A kind that the cluster does not have is refused too, but its group is not in discovery.
+                    if error.status == 403 and api.find(resource.path.rpartition("/")[0]):
+                        self._refused_optional.append(resource)
                     continue
                 if resource in required or error.status != 403:
                     raise
@@ -86,7 +90,7 @@ class Objects:
         return True
 
     def notes(self) -> list[str]:
-        unseen = ", ".join(resource.plural for resource in self.unseen)
+        unseen = ", ".join(resource.plural for resource in (*self.unseen, *self._refused_optional))
         return [f"Left out of account, for lack of the right to list them: {unseen}."] if unseen else []
 
     def node_index(self, earlier: NodeIndex | None = None) -> NodeIndex | None:

@@ -30,7 +30,7 @@ class Resource(Generic[Kept]):
     sparse: bool = False
     """Whether the selectors pick few of very many objects, so that to fill one page etcd must read them all."""
     optional: bool = False
-    """Whether to do without it, and say nothing, if the cluster has no such kind or refuses to list it."""
+    """Whether decisions do without it, and raise no doubt, if the cluster has no such kind or refuses to list it."""
 
     @property
     def plural(self) -> str:
