@@ -2,7 +2,7 @@
 
 import json
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 
 import httpx
 import pytest
@@ -16,6 +16,13 @@ from tests.support.moving import stage_in
 from tests.support.pods import pod, workload
 from tests.support.processes import eventually, kill
 from tests.support.prometheus import OF_MOVES, wait_for_series
+from webhook.cluster.api import Api, ClusterError
+from webhook.cluster.installation import Installation
+from webhook.controller.leader import Leader
+from webhook.engine.pod import Owner
+from webhook.fleet.move.lease import announce
+from webhook.fleet.move.progress import Move, Progress
+from webhook.fleet.owners import WorkloadName
 
 [RECIPE] = [yaml.safe_load(block) for block in blocks("docs/spot.md", "yaml") if "moveBack" in block]
 
@@ -128,6 +135,36 @@ def test_a_workload_that_leaves_spot_again_backs_off(stage, namespace):
     stage.cluster.add_node("spot", {"pool": "spot"})
     time.sleep(5)
     assert len(stage.evicted(namespace)) == 2
+
+
+def test_of_a_command_and_a_controller_that_are_about_to_evict_only_one_does(stage):
+    names = Installation(stage.cluster.add_namespace())
+    move = Move(WorkloadName("Deployment", "shop", "web"), Owner(), "web-1", "uid", "spot", [], time.time(), (0, []))
+    with closing(Api(stage.cluster.kubeconfig)) as api:
+        leader = Leader(api, names)
+        leader.keep_up(Progress())
+        announce(api, names, move)
+        with pytest.raises(ClusterError, match="modified"):
+            leader.commit(Progress([move]))
+        assert not leader.stands_back
+        eventually(lambda: leader.keep_up(Progress()) == Progress() and leader.leads, "the controller to lead again")
+        assert leader.stands_back
+        leader.commit(Progress([move]))
+        with pytest.raises(ClusterError, match="the controller is moving a pod of Deployment shop/web"):
+            announce(api, names, move)
+
+
+def test_nothing_is_moved_back_while_the_newest_pod_has_missed_the_webhook(stage, controllers, namespace):
+    overflowed(stage, namespace, "web")
+    time.sleep(1)  # A pod's age is kept in seconds.
+    stage.install.stop_replicas()
+    stage.cluster.create(pod(), namespace)
+    eventually(lambda: all("the webhook may be down" in each.log.read_text() for each in controllers), "the warning")
+    stage.cluster.add_node("spot", {"pool": "spot"})
+    stage.use(quick())
+    assert stage.evicted(namespace) == []
+    stage.cluster.create(pod(tier="on-demand"), namespace)
+    stage.wait_for(namespace, {"spot": 2}, "web")
 
 
 def test_the_controllers_account_can_make_no_pod_but_a_placeholder(stage):

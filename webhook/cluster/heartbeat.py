@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 
 import msgspec
 
-from webhook.cluster.api import MERGE_PATCH, Api, ClusterError
+from webhook.cluster.api import MERGE_PATCH, Api, ClusterError, Object
 from webhook.cluster.installation import Installation
 from webhook.cluster.resources import Resource
 from webhook.cluster.shapes import Shape
@@ -54,9 +54,12 @@ def beat(api: Api, installation: Installation, name: str) -> None:
         api.call("POST", leases.path, body)
 
 
-def beats_until(api: Api, installation: Installation, name: str) -> float:
-    found = api.find(lease(installation, name).path_of(name))
+def end_of(found: Object | None) -> float:
     return msgspec.convert(found, _Shape).keep() if found else 0
+
+
+def beats_until(api: Api, installation: Installation, name: str) -> float:
+    return end_of(api.find(lease(installation, name).path_of(name)))
 
 
 def is_beating(api: Api, installation: Installation, name: str = CONTROLLER) -> bool:

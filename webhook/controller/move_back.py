@@ -12,6 +12,7 @@ from webhook.cluster.installation import Installation
 from webhook.cluster.resources import NODES
 from webhook.controller.leader import Leader
 from webhook.controller.metrics import ControllerMetrics, label_of
+from webhook.controller.outage import Outage
 from webhook.controller.view import ClusterView
 from webhook.engine.tiers.move_back import MoveBack
 from webhook.fleet.move.census import Census, Judged
@@ -43,6 +44,7 @@ class MovingBack:
         self._mover = Mover(api, installation, placeholders, self._count, self._leader.commit)
         self._pods: Informer[Running] | None = None
         self._next_look = 0.0
+        self._is_held = False
         self._astray: dict[WorkloadName, None] = {}
         """The workloads with a pod to move, those under their floor first."""
 
@@ -68,7 +70,7 @@ class MovingBack:
                 self._step()
                 complaint, pause = None, (time.thread_time() - started) * _REST
             except ClusterError as error:
-                if error.status != 409 and complaint != str(error):  # A conflict means that another controller leads.
+                if error.status != 409 and complaint != str(error):  # A conflict means that another mover was first.
                     log.error("cannot move pods back, and will try again: %s", error)
                 complaint, pause = str(error), 2
             except Exception as error:  # One odd workload must not end the process, which also rescues pods.
@@ -85,7 +87,7 @@ class MovingBack:
         )
 
     def _judge_all(self, census: Census) -> None:
-        counts, astray = Counter[tuple[str, str]](), {}
+        counts, astray, outage = Counter[tuple[str, str]](), {}, Outage()
         for workload in census.workloads:
             try:
                 pods = census.judged(workload)
@@ -95,17 +97,24 @@ class MovingBack:
             counts.update(
                 (label_of(tier) if (tier := pod.verdict.decision.tier) else "", pod.verdict.state) for pod in pods
             )
+            for pod in pods:
+                outage.see(pod)
             if movable := [pod for pod in pods if goes_back(pod) and not census.why_it_stays(pod)]:
                 astray[workload] = any(pod.is_under_floor for pod in movable)
         self._metrics.counts["running_pods"] = counts
-        self._astray = dict.fromkeys(sorted(astray, key=lambda workload: not astray[workload]))
+        is_held = bool(astray) and time.time() < outage.end
+        if is_held and not self._is_held:
+            log.warning("no pod is moved back for now: the newest pods have no decision, so the webhook may be down")
+        self._is_held = is_held
+        self._astray = {} if is_held else dict.fromkeys(sorted(astray, key=lambda workload: not astray[workload]))
 
     def _step(self) -> None:
         mover, settings = self._mover, self._policy.current.move_back
         if not (self._pods and self._pods.watching and self._view.sees_all):
             return
         mover.progress = self._leader.keep_up(mover.progress)
-        workloads = self._astray if settings and settings.is_open_at(time.time()) else {}
+        may_start = settings and settings.is_open_at(time.time()) and not self._leader.stands_back
+        workloads = self._astray if may_start else {}
         is_busy = workloads or mover.progress.moves or mover.placeholders.own or time.monotonic() >= self._next_look
         if self._leader.leads and is_busy and (census := self._census()):
             self._next_look = time.monotonic() + _IDLE_SECONDS

@@ -8,16 +8,16 @@ from contextlib import suppress
 from msgspec.structs import replace
 
 from webhook.cluster.api import Api, ClusterError
-from webhook.cluster.dry_run import dry_run
+from webhook.cluster.dry_run import PROBE, dry_run
 from webhook.cluster.informer import Informer
 from webhook.cluster.installation import Installation
 from webhook.cluster.live import LiveCluster
 from webhook.cluster.resources import NODES
 from webhook.commands.move.listing import Entry, Listing, list_moves
-from webhook.engine.steps.name_tier import TIER
 from webhook.engine.tiers.policy import Policy
 from webhook.fleet.move.census import Census
 from webhook.fleet.move.evict import NOT_READY, why_not_whole
+from webhook.fleet.move.lease import announce
 from webhook.fleet.move.mover import NO_ROOM, Mover, Pace
 from webhook.fleet.move.placeholders import Placeholders
 from webhook.fleet.move.progress import Move, Progress
@@ -34,17 +34,8 @@ class WebhookError(Exception):
 
 def check_webhook(api: Api, policy: Policy, namespace: str) -> None:
     """A replacement goes where the running webhook sends it, and that gets a new policy only after a minute or so."""
-    container = {
-        "name": "probe",
-        "image": "probe",
-        "securityContext": {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}},
-    }
-    security = {"runAsNonRoot": True, "seccompProfile": {"type": "RuntimeDefault"}}
-    metadata = {"generateName": "poolfit-move-", "annotations": {TIER: "(a probe)"}}  # Any policy answers that.
     try:
-        record, _ = dry_run(
-            api, namespace, {"metadata": metadata, "spec": {"containers": [container], "securityContext": security}}
-        )
+        record, _ = dry_run(api, namespace, PROBE)
     except ClusterError as error:
         if error.status is None:
             raise
@@ -62,6 +53,7 @@ class Application:
     def __init__(self, api: Api, installation: Installation, census: Census, listing: Listing) -> None:
         """`listing` was made from `census`, and is kept up to date."""
         self._api, self._policy, self._scope, self._listing = api, census.policy, census.snapshot.scope, listing
+        self._installation, self._announces = installation, census.policy.move_back is not None
         workloads = {entry.workload for entry in listing.to_move}
         self._consented = {pod.uid for workload in workloads for pod in census.live(workload)}
         """No other pod is evicted, so a run ends whatever becomes of the replacements."""
@@ -168,9 +160,20 @@ class Application:
         """The webhook may have gone down or got another policy since the last eviction."""
         try:
             check_webhook(self._api, self._policy, progress.moves[-1].workload.namespace)
+            if self._announces:
+                self._announce(progress.moves[-1])
         except (ClusterError, WebhookError):
             progress.moves.pop()
             raise
+
+    def _announce(self, move: Move) -> None:
+        try:
+            announce(self._api, self._installation, move)
+        except ClusterError as error:
+            if error.status != 403:
+                raise
+            self._announces = False
+            self._listing.notes.append(f"The controller was not told to stand back, and may move pods too: {error}")
 
     def _ended(self, move: Move, result: Result) -> None:
         self._advanced_at, trouble = time.monotonic(), TROUBLES.get(result)
