@@ -99,7 +99,7 @@ def test_after_a_shortage_the_pods_go_back_to_spot_once_each_and_not_before(stag
     wait_for_series(tmp_path, controllers, OF_MOVES)
 
 
-def test_a_split_under_its_floor_is_mended(stage, namespace):
+def test_a_split_under_its_floor_is_mended_once_the_webhook_has_had_time_for_the_policy(stage, namespace):
     stage.cluster.add_node("spot", {"pool": "spot"})
     stage.use(
         quick()
@@ -110,9 +110,13 @@ def test_a_split_under_its_floor_is_mended(stage, namespace):
     )
     stage.cluster.create(workload("Deployment", pod("1"), "web", replicas=4), namespace)
     stage.wait_for(namespace, {"spot": 4})
-    stage.use(quick())
+    time.sleep(5)  # The pods are then older than minAge, and only the policy is not.
+    changed = time.monotonic()
+    stage.use(quick(minAge="5s"))
+    eventually(lambda: stage.evicted(namespace), "an eviction")
+    assert time.monotonic() > changed + 5
     stage.wait_for(namespace, {"on-demand": 2, "spot": 2})
-    time.sleep(3)
+    time.sleep(2)
     assert len(stage.evicted(namespace)) == 2
 
 

@@ -15,6 +15,7 @@ from webhook.controller.metrics import ControllerMetrics, label_of
 from webhook.controller.outage import Outage
 from webhook.controller.view import ClusterView
 from webhook.engine.tiers.move_back import MoveBack
+from webhook.engine.tiers.policy import Policy
 from webhook.fleet.move.census import Census, Judged
 from webhook.fleet.move.mover import Mover, Pace
 from webhook.fleet.move.placeholders import Placeholders
@@ -31,6 +32,7 @@ log = logging.getLogger(__name__)
 _RETRY_SECONDS = 10
 _IDLE_SECONDS = 30  # With nothing to move, there is only a crashed command's placeholder to look for.
 _REST = 15  # After a look at all pods, the thread rests this many times as long.
+_POLICY_SECONDS = 180  # Each kubelet brings a changed ConfigMap to its pods in its own time, of a minute or two.
 _OFF = MoveBack(1, 0)
 
 
@@ -45,6 +47,7 @@ class MovingBack:
         self._pods: Informer[Running] | None = None
         self._next_look = 0.0
         self._is_held = False
+        self._last_policy, self._last_policy_at = policy.current, time.monotonic()
         self._astray: dict[WorkloadName, None] = {}
         """The workloads with a pod to move, those under their floor first."""
 
@@ -57,7 +60,7 @@ class MovingBack:
                 following, self._pods = threading.Event(), Informer(self._api, running_pods(keys))
                 jobs.start("running pods", partial(self._pods.run, following))
             started = time.thread_time()
-            if census := self._census():
+            if census := self._census(self._policy.current):
                 self._judge_all(census)
             pause = (time.thread_time() - started) * _REST
         following.set()
@@ -78,13 +81,11 @@ class MovingBack:
                     log.exception("a step of moving pods back failed because of this bug; please report it")
                 complaint, pause = repr(error), 2
 
-    def _census(self) -> Census | None:
+    def _census(self, policy: Policy) -> Census | None:
         pods, nodes = self._pods, self._view.cluster.informers[NODES]
         if not (pods and pods.watching and nodes.watching and self._view.sees_all):
             return None
-        return Census(
-            list((pods.known or {}).values()), dict(nodes.known or {}), self._view.snapshot(), self._policy.current
-        )
+        return Census(list((pods.known or {}).values()), dict(nodes.known or {}), self._view.snapshot(), policy)
 
     def _judge_all(self, census: Census) -> None:
         counts, astray, outage = Counter[tuple[str, str]](), {}, Outage()
@@ -109,21 +110,28 @@ class MovingBack:
         self._astray = {} if is_held else dict.fromkeys(sorted(astray, key=lambda workload: not astray[workload]))
 
     def _step(self) -> None:
-        mover, settings = self._mover, self._policy.current.move_back
+        mover, policy = self._mover, self._policy.current
+        if policy is not self._last_policy:
+            self._last_policy, self._last_policy_at = policy, time.monotonic()
         if not (self._pods and self._pods.watching and self._view.sees_all):
             return
         mover.progress = self._leader.keep_up(mover.progress)
-        may_start = settings and settings.is_open_at(time.time()) and not self._leader.stands_back
-        workloads = self._astray if may_start else {}
+        workloads = self._astray if self._may_start(policy.move_back) else {}
         is_busy = workloads or mover.progress.moves or mover.placeholders.own or time.monotonic() >= self._next_look
-        if self._leader.leads and is_busy and (census := self._census()):
+        if self._leader.leads and is_busy and (census := self._census(policy)):
             self._next_look = time.monotonic() + _IDLE_SECONDS
-            at_once, min_age, _ = settings or _OFF
+            at_once, min_age, _ = policy.move_back or _OFF
             earlier = dict(mover.obstacles)
             mover.step(census, workloads, goes_back, Pace(at_once, min_age, retry=_RETRY_SECONDS))
             for workload, obstacle in mover.obstacles.items() - earlier.items():
                 log.info("%s is not moved back for now: %s", workload, obstacle)
         self._metrics.counts["placeholders"] = {(): len(mover.placeholders.own) if self._leader.leads else 0}
+
+    def _may_start(self, settings: MoveBack | None) -> bool:
+        if settings is None or self._leader.stands_back or not settings.is_open_at(time.time()):
+            return False
+        # A webhook that still runs the earlier policy would send the replacement back to where its pod was.
+        return time.monotonic() >= self._last_policy_at + min(settings.min_age, _POLICY_SECONDS)
 
     def _count(self, move: Move, result: Result) -> None:
         self._metrics.moves.labels(label_of(self._policy.current.tier(move.tier or "")), result).inc()
