@@ -16,8 +16,10 @@ run: $(VENV)/installed
 	$(BIN)/poolfit serve $(ARGS)
 
 ## Every check. Pass flags for pytest as ARGS="tests/engine -x".
+## Tests start poolfit and Go programs hundreds of times, so both are spared work: compiling, and collecting garbage.
 test: lint tools
-	$(BIN)/pytest $(SHARING) $(ARGS)
+	$(BIN)/python -m compileall -q webhook
+	GOGC=400 $(BIN)/pytest $(SHARING) $(ARGS)
 
 ## The tests on the newest Python that conda-forge has.
 test-newest: tools
