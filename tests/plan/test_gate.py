@@ -207,3 +207,8 @@ def test_a_workload_that_needs_more_hosts_than_its_tier_has_gets_a_warning(plan,
     found = [each["message"] for each in report["warnings"] if each["reason"] == "too-few-hosts"]
     assert [f"{needs}, and tier general has 2 nodes" in each for each in found] == [True] * bool(needs)
     assert report["exit"] == 0
+
+
+def test_a_tier_that_spans_all_pools_does_not_hide_a_misspelt_one(plan):
+    tiers = {"general": selecting("gren", **SIZED), "linux": selecting("linux", "kubernetes.io/os")}
+    assert failures(plan([WEB, *NODES], policy=only(tiers))) == [("web", 3, "tier-without-nodes")]

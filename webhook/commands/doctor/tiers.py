@@ -1,9 +1,10 @@
 """Whether each tier says the truth about its nodes."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from webhook.commands.doctor.finding import Finding, fault, note, ok
-from webhook.engine.basics.wording import counted, listed, suggestion
+from webhook.commands.tier_match import TierMatch, usable
+from webhook.engine.basics.wording import counted, listed
 from webhook.engine.nodes.node import Node, is_made_to_measure
 from webhook.engine.nodes.node_kind import ZONE
 from webhook.engine.nodes.taints import Taint
@@ -11,6 +12,7 @@ from webhook.engine.quantity import PODS, format_amount
 from webhook.engine.tiers.policy import Policy
 from webhook.engine.tiers.tier import Tier
 from webhook.fleet.daemon_overhead import DaemonOverhead
+from webhook.fleet.location import spelled
 
 _WORTH_A_NOTE = 0.75  # Below this ratio of declared and real size, pods are turned away or `plan` is misled.
 
@@ -22,34 +24,31 @@ def check_tiers(
     members = [[node for node in nodes if node.matches(tier.wanted)] for tier in tiers]
     in_a_tier = {node.name for own in members for node in own}
     strays = [node for node in nodes if node.name not in in_a_tier]
+    match = TierMatch(policy, nodes)
     for tier, own in zip(tiers, members, strict=True):
+        taints = {
+            node.name: [each for each in node.untolerated(tier.tolerations) if not match.marks_device(each, tier)]
+            for node in own
+        }
+        usual = usable(own, tier)
         findings = [
             *_check_strays(tier, strays, policy),
-            *_check_taints(tier, own),
-            *_check_labels(tier, own),
-            *_check_room(tier, own, overhead),
+            *_check_taints(tier, taints, usual),
+            *_check_labels(tier, usual),
+            *_check_room(tier, usual, overhead),
         ]
         if findings:
             yield from findings
         elif own:
             yield ok("tier-matches", f"tier {tier.name} matches its {counted(len(own), 'node')}")
         else:
-            yield _empty(tier, strays)
-
-
-def _selector(tier: Tier) -> str:
-    return ",".join(f"{key}={'|'.join(values)}" for key, values in tier.selects.items())
+            remedy = "nothing, if its pool has scaled to zero; else make the pool's labels and the selector agree"
+            message = f"tier {tier.name} has no node with {spelled(tier.selects)} just now"
+            yield note("tier-empty", message, remedy + match.hint(tier).text)
 
 
 def _names(nodes: Sequence[Node]) -> str:
     return listed([node.name for node in nodes], 3)
-
-
-def _empty(tier: Tier, strays: Sequence[Node]) -> Finding:
-    key, (value, *_) = next(iter(tier.selects.items()))
-    hint = suggestion(value, {node.labels[key] for node in strays if key in node.labels} - {value})
-    remedy = f"nothing, if its pool has scaled to zero; else make the pool's labels and the selector agree{hint}"
-    return note("tier-empty", f"tier {tier.name} has no node with {_selector(tier)} just now", remedy)
 
 
 def _check_strays(tier: Tier, strays: Sequence[Node], policy: Policy) -> Iterator[Finding]:
@@ -59,21 +58,23 @@ def _check_strays(tier: Tier, strays: Sequence[Node], policy: Policy) -> Iterato
     marks = [t for t in tier.tolerations if t.value and t not in shared and t.value in selected]
     meant = [node for node in strays if any(taint.is_tolerated_by(marks) for taint in node.lasting_taints)]
     if meant:
-        message = f"tier {tier.name}: {_names(meant)} has its taint, but not its labels {_selector(tier)}"
+        message = f"tier {tier.name}: {_names(meant)} has its taint, but not its labels {spelled(tier.selects)}"
         yield fault("tier-labels", message, "correct the pool's labels or the tier's nodeSelector")
 
 
-def _check_taints(tier: Tier, nodes: Sequence[Node]) -> Iterator[Finding]:
-    repelling: dict[Taint, list[Node]] = {}
-    for node in nodes:
-        for taint in node.untolerated(tier.tolerations):
-            # ExtendedResourceToleration gives the pods that request a device their toleration for its taint.
-            if not (taint.effect == "NoSchedule" and "/" in taint.key and node.allocatable.get(taint.key)):
-                repelling.setdefault(taint, []).append(node)
-    for taint, tainted in repelling.items():
-        message = f"tier {tier.name} does not tolerate the taint {taint} on {_names(tainted)}"
-        has = listed([str(toleration) for toleration in tier.tolerations])
-        yield fault("tier-taint", message, f"add a toleration for it (the tier has: {has}), or correct the taint")
+def _check_taints(tier: Tier, taints: Mapping[str, Sequence[Taint]], usual: Sequence[Node]) -> Iterator[Finding]:
+    """`taints` are the untolerated ones of each node. One that no usual node has is no fault."""
+    repelling: dict[Taint, list[str]] = {}
+    for name, own in taints.items():
+        for taint in own:
+            repelling.setdefault(taint, []).append(name)
+    remedy = f"add a toleration for it (the tier has: {listed([*map(str, tier.tolerations)])}), or correct the taint"
+    for taint, names in repelling.items():
+        message = f"tier {tier.name} does not tolerate the taint {taint} on {listed(names, 3)}"
+        if any(taint in taints[node.name] for node in usual):
+            yield fault("tier-taint", message, remedy)
+        else:
+            yield note("tier-taint", message, f"nothing, if those nodes are kept for other pods; else {remedy}")
 
 
 def _check_labels(tier: Tier, nodes: Sequence[Node]) -> Iterator[Finding]:
