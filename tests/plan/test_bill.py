@@ -7,7 +7,7 @@ import pytest
 
 from tests.support.clusters import node
 from tests.support.plans import deployment, only, replicas_on, running, tier
-from tests.support.pods import KATA, pod, workload
+from tests.support.pods import GPU, KATA, pod, workload
 
 TYPE, CAPACITY = "node.kubernetes.io/instance-type", "karpenter.sh/capacity-type"
 PRICES = "name,price,spot price\nm.4,0.2,0.05\nm.8,0.4,0.1\nm.16,0.8,0.2\n"
@@ -67,6 +67,18 @@ def test_a_pool_of_mixed_types_counts_as_its_average_node(priced, declared):
     report = priced([*WEB, *STEADY, *spot], policy=rules)
     assert (report["tiers"]["spot"]["nodes"], *costs(report)) == (1, 1.2, 0.4, 0.1)
     assert (report["saving"]["hourlyCost"], report["saving"]["share"]) == (0.3, 0.75)
+
+
+@pytest.mark.parametrize("taints", [[], [{"key": GPU, "effect": "NoSchedule"}]], ids=["untainted", "tainted"])
+def test_gpu_and_system_nodes_are_not_averaged_into_a_tier_that_matches_them(priced, taints):
+    labels = {CAPACITY: "on-demand"}
+    gpu = node("gpu", labels | {TYPE: "m.16"}, taints=taints, cpu=16, **{GPU: 1})
+    system = node("system", labels | {TYPE: "m.8"}, taints=[{"key": "system", "effect": "NoSchedule"}], cpu=8)
+    tolerant = {"gpus": 1, "tolerations": [{"key": GPU, "operator": "Exists"}]}
+    pods = [*WEB, *replicas_on("ml", ["gpu-1"], pod("1", **tolerant)), deployment("new", 1, **tolerant)]
+    report = priced([*pods, *STEADY, gpu, system], policy=only({"steady": {"nodeSelector": labels}}))
+    assert (report["tiers"]["steady"]["hourlyCost"], *costs(report)) == (0.4, 2.0, 1.2, 2.0)
+    assert report["saving"]["hourlyCost"] == 0
 
 
 def test_a_pod_that_only_the_largest_node_holds_counts_as_several_average_ones(priced):

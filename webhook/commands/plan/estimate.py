@@ -147,11 +147,17 @@ def _batches(inventory: Inventory, running: Sequence[Line]) -> list[Batch]:
 
 def _entries(batches: Sequence[Batch], forecasts: Forecasts, inventory: Inventory, pricing: Pricing) -> Load:
     @cache
-    def staying(template: Template, pool: Tier | None) -> Forecast:
-        return replace(forecasts[template], tier=pool, stays=True)
+    def counted_in(template: Template, pool: Tier | None, *, stays: bool) -> Forecast:
+        return replace(forecasts[template], tier=pool, stays=stays)
 
     def entry(template: Template, location: Location | None) -> Forecast:
         forecast, node = forecasts[template], inventory.nodes.get(location.node_name or "") if location else None
+        may_stay = location and node and not forecast.tolerations_lost(location, node)
+        apart = forecast.tier and pricing.pool_apart(
+            forecast.tier, forecast.demand.accelerators, node if may_stay else None
+        )
+        if apart and not forecast.machine:
+            return counted_in(template, apart, stays=False)
         if not (location and node) or forecast.machine or forecast.unplaced or template.is_per_node:
             return forecast
         pool = pricing.pool_of(node.name, forecast.tier)
@@ -159,9 +165,9 @@ def _entries(batches: Sequence[Batch], forecasts: Forecasts, inventory: Inventor
         is_held = (
             forecast.tier and (forecast.tier.selects or forecast.tier.room) and forecast.outcome is not Outcome.LOOSE
         )
-        if is_held or pool is forecast.tier or forecast.tolerations_lost(location, node):
+        if is_held or pool is forecast.tier or not may_stay:
             return forecast
-        return staying(template, pool)
+        return counted_in(template, pool, stays=True)
 
     return [(entry(template, location), pods) for template, location, pods in batches]
 

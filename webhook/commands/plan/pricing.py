@@ -15,13 +15,13 @@ from webhook.cluster.objects import Objects
 from webhook.cluster.resources import DAEMONSETS
 from webhook.commands.plan.inventory import Inventory
 from webhook.commands.plan.usage import pod_limit
-from webhook.commands.prices import PriceList, instance_type_of
+from webhook.commands.prices import PriceList
+from webhook.commands.tier_match import type_of, usable, without_special
 from webhook.engine.basics.wording import listed
 from webhook.engine.checks.demand import as_chosen
 from webhook.engine.nodes.node import GKE_POOL, Node, is_made_to_measure
 from webhook.engine.nodes.node_kind import HOSTNAME, INSTANCE_TYPE
-from webhook.engine.nodes.spot import is_spot
-from webhook.engine.quantity import CPU, PODS, Resources
+from webhook.engine.quantity import PODS, Resources
 from webhook.engine.size import pod_size
 from webhook.engine.tiers.policy import Policy
 from webhook.engine.tiers.tier import Tier
@@ -48,6 +48,8 @@ class Pricing:
         self._overhead = _daemon_overhead(inventory)
         self._mixed: set[str] = set()
         tiers = {tier.name: tier for tier in used} | policy.tiers
+        self._apart: defaultdict[str, dict[str, None]] = defaultdict(dict)
+        """For each tier, the names of the nodes that match its selector and are counted in another pool."""
         self._pools_of = self._assign(list(tiers.values()))
         self.members: defaultdict[str, list[Node]] = defaultdict(list)
         """The nodes of each tier, and of each pool that is in no tier."""
@@ -63,6 +65,16 @@ class Pricing:
             return None
         is_own = own and (own.name in names or (own.room and not own.selects))
         return self.pools[own.name if own and is_own else names[0]]
+
+    def pool_apart(self, tier: Tier, accelerators: Iterable[str], node: Node | None) -> Tier | None:
+        """Returns the pool for a pod of this tier that runs on a node set apart from it, or needs such a node's GPU."""
+        if not (apart := self._apart.get(tier.name)):
+            return None
+        if node and node.name in apart:
+            return self.pool_of(node.name)
+        lacking = {each for each in accelerators if each not in tier.room}
+        pools = (self.pools[self._pools_of[name][0]] for name in apart) if lacking else ()
+        return next((pool for pool in pools if lacking <= pool.room.keys()), None)
 
     def node_price(self, node: Node) -> float | None:
         """The price list comes first. A tier's price holds for a node only if all of the tier's nodes are alike."""
@@ -86,6 +98,11 @@ class Pricing:
             yield f"Today's cost leaves out the nodes that no tier's price holds for: {listed(sorted(names), 4)}."
         if self._nodes and (names := [pool.name for pool in used if pool.selects and pool.name not in self.members]):
             yield f"These tiers have no node now, so they depend on an autoscaler to start some: {listed(names)}."
+        if names := [pool.name for pool in used if pool.name in self._apart]:
+            yield (
+                "These tiers also match node types with GPUs or a taint, which count as pools of their own, "
+                f"with the pods on them: {listed(names)}."
+            )
         averaged = [pool.name for pool in used if pool.name in self._mixed and not pool.elastic]
         if averaged := [name for name in averaged if self.pools[name] is not self._policy.tiers.get(name)]:
             yield f"These pools have nodes of several types, and count as their average node: {listed(averaged)}."
@@ -107,14 +124,34 @@ class Pricing:
         of_tiers = {key for tier in tiers for key in tier.selects}
         of_clouds = self._policy.pool_labels - {HOSTNAME}
         by_labels: dict[str, list[str]] = {}
-        found = {}
+        matching: defaultdict[str, list[Node]] = defaultdict(list)
         for node in self._nodes.values():
             chosen = as_chosen({key: node.labels[key] for key in sorted(of_tiers & node.labels.keys())})
             if (names := by_labels.get(key := repr(chosen))) is None:
                 names = by_labels[key] = [tier.name for tier in tiers if tier.holds_all(chosen)]
-            keys = node.labels.keys() & of_clouds or chosen.keys() or node.labels.keys() & {INSTANCE_TYPE}
-            found[node.name] = names or [spelled({key: (node.labels[key],) for key in keys}) or NO_POOL]
+            for name in names:
+                matching[name].append(node)
+        found: dict[str, list[str]] = {name: [] for name in self._nodes}
+        for tier in tiers:
+            usual = {node.name for node in self._usual(matching[tier.name], tier)}
+            for node in matching[tier.name]:
+                if node.name in usual:
+                    found[node.name].append(tier.name)
+                else:
+                    self._apart[tier.name][node.name] = None
+        for node in (node for node in self._nodes.values() if not found[node.name]):
+            is_apart = any(node.name in apart for apart in self._apart.values())
+            choices = (of_clouds, () if is_apart else of_tiers, {INSTANCE_TYPE})
+            keys = next(filter(None, (node.labels.keys() & each for each in choices)), ())
+            found[node.name] = [spelled({key: (node.labels[key],) for key in keys}) or NO_POOL]
         return found
+
+    def _usual(self, nodes: Sequence[Node], tier: Tier) -> list[Node]:
+        """Averaging a GPU node or a system pool into a tier would spread its price over pods that never run there."""
+        accelerators_in = self._policy.accelerators_in
+        if accelerators_in(tier.room):
+            return usable(nodes, tier)
+        return without_special(usable(nodes, tier), lambda node: accelerators_in(node.allocatable))
 
     def _priced(self, tier: Tier) -> Tier:
         """Returns the tier itself if it says all that is known."""
@@ -122,7 +159,7 @@ class Pricing:
         quotes = [(node, self._prices.of_node(node.labels)) for node in nodes] if self._prices else []
         priced = [node for node, price in quotes if price is not None]
         price = fmean(each for _, each in quotes if each is not None) if priced else None
-        if len({(instance_type_of(n.labels), is_spot(n.labels), n.allocatable.get(CPU)) for n in nodes}) > 1:
+        if len(set(map(type_of, nodes))) > 1:
             self._mixed.add(tier.name)
         elastic = self._is_made_to_measure(tier, nodes)
         # A size and a price must be of the same node. For such pools a tier declares the largest or the smallest.
