@@ -1,5 +1,6 @@
 """No route gives a pod the toleration of a tier that is closed to its namespace."""
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -72,3 +73,35 @@ def test_a_computed_name_for_one_of_a_closed_tiers_pools_is_forbidden_to_others_
     rules = policy({"tiers": {"closed": closed}, "template": TEMPLATE, **BY_TEAM})
     reasons = [admit(pod(labels={"team": team}), rules, name).reason for team in "ac" for name in ("other", "vip")]
     assert reasons == ["forbidden-tier", "rule", "rule", "rule"]
+
+
+@pytest.mark.parametrize("strict", [False, True])
+def test_a_computed_name_is_no_way_to_nodes_that_only_their_labels_show_to_be_closed(strict):
+    closed = {"nodeSelector": {"group": "t0"}, "tolerations": [{"key": "pool", "operator": "Exists"}]}
+    written = {"tiers": {"closed": closed | {"namespaces": "vip"}}, "template": TEMPLATE | {"strict": strict}}
+    rules = policy({**written, "onUnplaceable": "deny", **BY_TEAM})
+    results = [admit(pod(labels={"team": team}), rules, name, CLUSTERS[1]) for team in "ab" for name in ("x", "vip")]
+    assert [(each.allowed, bool(each.tolerations)) for each in results] == [(True, False), *[(True, True)] * 3]
+
+
+def tier(pools, *taints, **more):
+    return {"nodeSelector": {"pool": pools}, "tolerations": [*taints], **more}
+
+
+def test_a_loose_pod_gets_no_toleration_that_opens_one_pool_of_a_closed_tier():
+    tiers = {"default": tier("a", taint("a")), "closed": tier(["b", "c"], taint("a"), taint("c"), namespaces="vip")}
+    gated, rules = pod(schedulingGates=[{"name": "queue"}]), policy({"tiers": tiers})
+    clusters = [snapshot(NODES[0], node("b", taints=[taint(value)])) for value in "ac"]
+    assert [admit(gated, rules, "other", each).tolerations for each in clusters] == [[], [taint("a")]]
+
+
+@pytest.mark.parametrize("more", [[], [node("plain")]], ids=["loose", "left alone"])
+def test_the_tolerations_for_joining_a_partner_do_not_add_up_to_those_of_a_closed_tier(more):
+    gpu = {"key": "gpu", "value": "yes", "effect": "NoSchedule"}
+    taints = {"default": [taint("a")], "gpu": [gpu], "closed": [taint("a"), gpu]}
+    tiers = {name: tier(name, *each) for name, each in taints.items()}
+    tiers["closed"]["namespaces"] = "vip"
+    rules = policy({"tiers": tiers, "rules": [{"when": {"ownerKind": "Job"}, "tier": "gpu"}]})
+    cluster = snapshot(*(node(name, taints=each) for name, each in taints.items()), *more)
+    given_to = [admit(pod(affinity=FOLLOWING), rules, name, cluster).tolerations for name in ("other", "vip")]
+    assert given_to == [[taint("a")], [taint("a"), gpu]]

@@ -7,6 +7,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from webhook.engine.basics.reasons import Reason
+from webhook.engine.checks.closed_tiers import ClosedNodes
 from webhook.engine.checks.demand import Demand
 from webhook.engine.checks.labels import WrongLabel
 from webhook.engine.checks.namespace import Forbidden
@@ -144,7 +145,7 @@ class _Search:
             return Placement(reason, message, None, trial.judgements, True, True, follows=trial.to_follow)
         judgement = trial.judgement(first[0])
         assert judgement.rejection is not None
-        if first[0].strict and not isinstance(judgement.rejection, Never):
+        if first[0].strict and not isinstance(judgement.rejection, Never | ClosedNodes):
             return self._placed(*first, str(judgement))
         if found := self._first(trial.is_in_doubt):
             return self._placed(*found, trial.judgement(found[0]).with_advice)

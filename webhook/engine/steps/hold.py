@@ -152,7 +152,8 @@ def without_selector(opened: Sequence[Tier], by_name: bool, trial: Trial, policy
     tolerations = tuple(dict.fromkeys(each for tier in opened for each in tier.tolerations))
     if not tolerations:
         return ANY_NODE, ""
-    if closed := closed_tier_behind(trial.demand, opened, policy.guarded):
+    index = trial.sifter.index if trial.sifter else None
+    if closed := closed_tier_behind(trial.demand, [*opened, *trial.to_follow], policy.guarded, index):
         return ANY_NODE, f", without tolerations, which would open tier {closed.name} too"
     declared = frozenset[str]().union(*(tier.architectures for tier in opened))
     kept = frozenset[str]().union(*(trial.architectures(trial.narrowed(tier)) for tier in opened))

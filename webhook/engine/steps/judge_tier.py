@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from webhook.engine.checks.accelerators import check_accelerators
 from webhook.engine.checks.architecture import is_up_to_us, kept_to
-from webhook.engine.checks.closed_tiers import closed_tier_behind
+from webhook.engine.checks.closed_tiers import check_closed_nodes, closed_tier_behind
 from webhook.engine.checks.cordon import check_cordon
 from webhook.engine.checks.demand import Demand, Domains, Tie, as_chosen, chosen_by
 from webhook.engine.checks.domains import LostDomains, check_domains
@@ -136,6 +136,12 @@ class Trial:
         if limit := ruled_out(self.demand, tier):
             # `never` turns a pod away from a tier, and gets none denied.
             return Judgement(tier, limit, by_policy=not isinstance(limit, Never))
+        if (
+            tier.computed
+            and sifter
+            and (closed := check_closed_nodes(demand, tier, self._policy.guarded, sifter.index))
+        ):
+            return Judgement(tier, closed)
         declared = undeclared(demand, tier, by_name)
         if declared and not (sifter and ((nodes := sifter.index.of(tier)).members or nodes.pools)):
             return Judgement(tier, declared, by_policy=True)
@@ -197,12 +203,15 @@ class Trial:
 
     def _beyond_reach(self, sifter: Sifter, tiers: Iterable[Tier]) -> dict[Tier, Candidates]:
         """Those of the tiers that have a domain in which only their tolerations let the pod run."""
-        demand, found, own = self.demand, {}, sifter.unsteered()
+        demand, found, own = self.demand, dict[Tier, Candidates](), sifter.unsteered()
         reach = {each: own.domains(each) for each in demand.domains if each.tie is Tie.AFFINITY}
         usual = own.values(ARCH)
         for tier in tiers:
             closed = check_namespace(demand, tier) or check_never(demand, tier) or check_whitelist(demand, tier)
-            if closed or not tier.tolerations or closed_tier_behind(demand, [tier], self._policy.guarded):
+            if closed or not tier.tolerations:
+                continue
+            # The tolerations of two tiers together may open a third.
+            if closed_tier_behind(demand, [*found, tier], self._policy.guarded, sifter.index):
                 continue
             sifted = sifter.sift(self.narrowed(tier), by_name := tier is self._asked_for)
             # Another architecture is for a pod that names the tier, or has to be on its partner's very host.
