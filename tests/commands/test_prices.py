@@ -68,6 +68,7 @@ def test_nodes_without_a_price_are_named_by_the_cause():
 def test_a_list_without_spot_prices_prices_spot_as_on_demand_and_says_so():
     listed, node = prices("name,price,zone\nm.large,0.1,a\n"), Node("n", {f"beta.{TYPE[5:]}": "m.large", **SPOT})
     assert listed.of_node(node.labels) == 0.1
+    assert "no on-demand price for 'x'" in next(listed.notes_on([Node("n", {TYPE: "x", **SPOT})]))
     assert [*listed.notes, *listed.notes_on([node])] == [
         "p.csv: columns not read: zone.",
         "p.csv has no spot prices, so spot is priced as on demand (1 node: n).",

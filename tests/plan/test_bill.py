@@ -112,6 +112,7 @@ def test_what_a_tier_of_one_type_declares_is_kept(plan, priced):
     rules = only({"steady": POOLS["steady"] | {"price": 1}})
     assert costs(plan([*WEB, *STEADY], policy=rules)) == (4, 2, 2)
     assert costs(priced([*WEB, *STEADY], policy=rules)) == (0.8, 2, 2)
+    assert any("price 1, and the list has 0.2" in note for note in priced([*WEB, *STEADY], policy=rules)["notes"])
     assert costs(priced([*WEB, *STEADY], policy=only(tier("steady", "2", "8Gi")))) == (0.8, 0.8, 0.8)
 
 

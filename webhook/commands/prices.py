@@ -51,7 +51,9 @@ class PriceList:
         if not instance_type:
             return f"No price without the label {INSTANCE_TYPE}"
         if self.of_node(labels) is None:
-            return f"{self.name} has no {'spot' if spot else 'on-demand'} price for {quoted(instance_type)}"
+            return (
+                f"{self.name} has no {'spot' if spot and self.spot else 'on-demand'} price for {quoted(instance_type)}"
+            )
         return f"{self.name} has no spot prices, so spot is priced as on demand" if spot and not self.spot else None
 
 

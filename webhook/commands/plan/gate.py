@@ -91,7 +91,7 @@ def _over_cost(change: Changes | None, limit: float | None) -> Iterator[str]:
         pods = counted(change.uncosted_moves, "pod")
         yield f"--max-cost-increase cannot be checked: a size or a price is missing for {pods} that would move"
     elif cost is None:
-        yield "--max-cost-increase cannot be checked: no pod has a known cost both before and after"
+        yield "--max-cost-increase cannot be checked: no pod has a known cost both before and after; see --prices"
 
 
 def _over_moves(moved: int, limit: int | None) -> Iterator[str]:

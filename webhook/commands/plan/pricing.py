@@ -7,6 +7,7 @@ pods are decided under the policy as it is, since that is all the webhook has.
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from copy import copy
+from math import isclose
 from statistics import fmean
 
 from msgspec.structs import replace
@@ -91,7 +92,7 @@ class Pricing:
 
     def notes(self, used: Sequence[Tier]) -> Iterator[str]:
         if self._prices:
-            yield from (*self._prices.notes, *self._prices.notes_on(self._nodes.values()))
+            yield from (*self._prices.notes, *self._prices.notes_on(self._nodes.values()), *self._on_own_prices(used))
         elif (
             0 < len(names := [n for n, node in self._nodes.items() if self.node_price(node) is None]) < len(self._nodes)
         ):
@@ -116,6 +117,15 @@ class Pricing:
                 "These pools make nodes to measure, so no one size and price describes them. "
                 f"Their cost is unknown without their nodes and --prices: {listed(names)}."
             )
+
+    def _on_own_prices(self, used: Sequence[Tier]) -> Iterator[str]:
+        for pool in (pool for pool in used if pool.name not in self._mixed and pool.price is not None):
+            nodes = [node for node in self.members.get(pool.name, ()) if node.allocatable]
+            if nodes and (price := self.node_price(nodes[0])) is not None and not isclose(price, pool.price or 0):
+                yield (
+                    f"Tier {pool.name} has the price {pool.price:g}, and the list has {price:g} for its nodes. "
+                    "Today's cost goes by the list, and the other costs by the tier."
+                )
 
     def _assign(self, tiers: list[Tier]) -> dict[str, list[str]]:
         """Returns each node's tiers, the narrowest first. A node in no tier gets a pool that is named by its labels."""

@@ -107,7 +107,9 @@ def _counts(report: Report, pods: int) -> Iterator[Headline]:
 def _before_the_plan(bill: Bill, period: Period, *, leads: bool) -> Iterator[Headline]:
     today, repacked = bill.today, bill.repacked
     if today.hourly_cost is None:
-        yield Headline("Today", _UNKNOWN, f"{counted(today.nodes, 'node')} without a price; give --prices")
+        yield Headline(
+            "Today", _UNKNOWN, f"{counted(today.nodes, 'node')} without a price; give their types' prices with --prices"
+        )
     else:
         scope = f"{today.nodes - len(today.unpriced):,} of " if today.unpriced else ""
         detail = f"{period.other(today.hourly_cost)}, for {scope}the cluster's {counted(today.nodes, 'node')}"
