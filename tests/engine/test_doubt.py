@@ -181,6 +181,39 @@ def test_a_tiers_nodes_have_the_drivers_of_the_pods_volumes(manifest, objects, e
     assert held(manifest, A, B, drivers("b-1", "d"), *objects) == expected
 
 
+def following(key, **more):
+    terms = [{"topologyKey": key, "labelSelector": {}}]
+    return pod(affinity={"podAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": terms}}, **more)
+
+
+@pytest.mark.parametrize(
+    ("other", "to_loose", "to_follower"),
+    [
+        ([node("c", taints=[TAINT]), drivers("c-1", "d")], [TAINT], [TAINT]),
+        ([node("c", taints=[TAINT]), drivers("c-1")], [], []),
+        ([node("c", {OS: "windows"}, taints=[TAINT])], [], []),
+        ([node_pool("c", (OS, "In", "windows"), (ARCH, "In", "amd64"), taints=[TAINT])], [], []),
+        ([node("c", {ARCH: "arm64"}, taints=[TAINT])], [TAINT], []),
+    ],
+    ids=["harmless", "no driver", "windows", "windows at zero", "arm"],
+)
+@pytest.mark.parametrize("asked", [None, "a"])
+def test_without_a_selector_a_pod_gets_no_toleration_that_another_pool_shares_and_where_it_would_fail(
+    other, to_loose, to_follower, asked
+):
+    more, objects = {"tier": asked, "volumes": INLINE["spec"]["volumes"]}, (B_IN_Y, drivers("a-1", "d"), *other)
+    cordoned = {**A, "spec": {"taints": [TAINT], "unschedulable": True}}
+    assert decided(pod(**more), cordoned, *objects).tolerations == to_loose
+    assert decided(following(ZONE, **more), A, *objects).tolerations == to_follower
+    assert decided(following(HOST, **more), A, *objects).tolerations == [TAINT]
+
+
+def test_a_loose_pod_that_names_a_windows_tier_keeps_its_tolerations():
+    windows = node("a", {OS: "windows"})
+    windows["spec"] = {"taints": [TAINT], "unschedulable": True}
+    assert decided(pod(tier="a"), windows, B).tolerations == [TAINT]
+
+
 def spread(key=ZONE, **more):
     return pod(topologySpreadConstraints=[{"topologyKey": key, "whenUnsatisfiable": "DoNotSchedule", **more}])
 

@@ -1,20 +1,18 @@
 """How tightly a pod is held to its tier: pinned to it, open to its overflow tiers too, or loose."""
 
 from collections.abc import Mapping, Sequence
-from functools import lru_cache
 
 from msgspec import Struct
 
-from webhook.engine.basics.tolerations import Toleration
 from webhook.engine.basics.wording import listed, quoted
 from webhook.engine.checks.architecture import is_up_to_us
 from webhook.engine.checks.closed_tiers import closed_tier_behind
 from webhook.engine.checks.spread import across_parts
-from webhook.engine.nodes.node_kind import ARCH, HOSTNAME
+from webhook.engine.nodes.node_kind import HOSTNAME
 from webhook.engine.pod import Pod, PodSpec
 from webhook.engine.snapshot.detours import LOOSE, Detours, always_replaces
 from webhook.engine.snapshot.node_index import ANY_NODE
-from webhook.engine.steps.judge_tier import Trial, counts_in_vain, is_own_choice
+from webhook.engine.steps.judge_tier import Trial, counts_in_vain, is_own_choice, tolerating
 from webhook.engine.steps.name_tier import Naming
 from webhook.engine.tiers.policy import Policy
 from webhook.engine.tiers.slots import owner_of
@@ -157,20 +155,14 @@ def without_selector(opened: Sequence[Tier], by_name: bool, trial: Trial, policy
         return ANY_NODE, f", without tolerations, which would open tier {closed.name} too"
     declared = frozenset[str]().union(*(tier.architectures for tier in opened))
     kept = frozenset[str]().union(*(trial.architectures(trial.narrowed(tier)) for tier in opened))
-    anywhere = trial.narrowed(_tolerating(tolerations, declared), kept)
+    anywhere = trial.narrowed(tolerating(tolerations, declared), kept)
     if sifter := trial.sifter:
         sifted, unsteered = sifter.sift(anywhere, by_name), sifter.sift(ANY_NODE, by_name)
-        if sifted.now.wrong_system & ~unsteered.now.wrong_system:
-            return ANY_NODE, ", without tolerations, which would open nodes of another system"
+        if failing := sifter.failing_nodes_opened_by(anywhere, opened[0] if by_name else None):
+            return ANY_NODE, f", without tolerations, which would open {failing}"
         if any(counts_in_vain(each, sifted) and not counts_in_vain(each, unsteered) for each in trial.demand.domains):
             return ANY_NODE, ", without tolerations, which would make its spread count nodes that do not take it"
     return anywhere, ""
-
-
-@lru_cache(maxsize=256)
-def _tolerating(tolerations: tuple[Toleration, ...], architectures: frozenset[str]) -> Tier:
-    """Remembered, since the node index remembers its work for each tier."""
-    return Tier(name="", tolerations=tolerations, labels={ARCH: architectures} if architectures else {})
 
 
 def waits(spec: PodSpec, tier: Tier) -> bool:

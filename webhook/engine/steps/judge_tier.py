@@ -1,10 +1,12 @@
 """Runs the checks for one pod, once for each tier, and keeps the judgements."""
 
 from collections.abc import Iterable, Mapping
+from functools import lru_cache
 
 from msgspec import Struct
 from msgspec.structs import replace
 
+from webhook.engine.basics.tolerations import Toleration
 from webhook.engine.checks.accelerators import check_accelerators
 from webhook.engine.checks.architecture import is_up_to_us, kept_to
 from webhook.engine.checks.closed_tiers import check_closed_nodes, closed_tier_behind
@@ -136,11 +138,8 @@ class Trial:
         if limit := ruled_out(self.demand, tier):
             # `never` turns a pod away from a tier, and gets none denied.
             return Judgement(tier, limit, by_policy=not isinstance(limit, Never))
-        if (
-            tier.computed
-            and sifter
-            and (closed := check_closed_nodes(demand, tier, self._policy.guarded, sifter.index))
-        ):
+        guarded = tier.computed and self._policy.guarded
+        if guarded and sifter and (closed := check_closed_nodes(demand, tier, guarded, sifter.index)):
             return Judgement(tier, closed)
         declared = undeclared(demand, tier, by_name)
         if declared and not (sifter and ((nodes := sifter.index.of(tier)).members or nodes.pools)):
@@ -202,10 +201,10 @@ class Trial:
         return [each for each in found if not each.values(key) <= present]
 
     def _beyond_reach(self, sifter: Sifter, tiers: Iterable[Tier]) -> dict[Tier, Candidates]:
-        """Those of the tiers that have a domain in which only their tolerations let the pod run."""
+        """Returns the tiers whose tolerations open a further domain to the pod's affinity, and safely so."""
         demand, found, own = self.demand, dict[Tier, Candidates](), sifter.unsteered()
         reach = {each: own.domains(each) for each in demand.domains if each.tie is Tie.AFFINITY}
-        usual = own.values(ARCH)
+        usual, shares_host = own.values(ARCH), any(each.key == HOSTNAME for each in reach)
         for tier in tiers:
             closed = check_namespace(demand, tier) or check_never(demand, tier) or check_whitelist(demand, tier)
             if closed or not tier.tolerations:
@@ -214,14 +213,24 @@ class Trial:
             if closed_tier_behind(demand, [*found, tier], self._policy.guarded, sifter.index):
                 continue
             sifted = sifter.sift(self.narrowed(tier), by_name := tier is self._asked_for)
-            # Another architecture is for a pod that names the tier, or has to be on its partner's very host.
-            is_foreign = usual and not usual.issuperset(sifter.sift(tier, by_name).usable.values(ARCH))
-            is_unwanted = is_foreign and not by_name and all(each.key != HOSTNAME for each in reach)
-            if is_unwanted or sifter.opens_other_system(sifted, by_name):
+            # Unless the pod must share its partner's host, it may land on any pool that has the tier's taints.
+            reached = tier if shares_host else tolerating(tier.tolerations)
+            if sifter.failing_nodes_opened_by(reached, tier if by_name else None):
+                continue
+            # Another architecture is for a pod that names the tier, or must share its partner's host.
+            archs, named = sifter.sift(tier, by_name).usable.values(ARCH), self.architectures(tier) if by_name else ()
+            is_foreign = usual and not usual.union(named) >= archs | sifter.sift(reached).usable.values(ARCH)
+            if (is_foreign and not shares_host) or sifter.opens_other_system(sifted, by_name):
                 continue
             if any(sifted.usable.domains(domains) - values for domains, values in reach.items()):
                 found[tier] = sifted.usable
         return found
+
+
+@lru_cache(maxsize=256)
+def tolerating(tolerations: tuple[Toleration, ...], architectures: frozenset[str] = frozenset()) -> Tier:
+    """Returns a tier of all nodes that these tolerations open. It is cached, as the node index caches by tier."""
+    return Tier(name="", tolerations=tolerations, labels={ARCH: architectures} if architectures else {})
 
 
 def counts_in_vain(domains: Domains, sifted: Sifted) -> LostDomains | None:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from webhook.engine.checks.demand import Demand
+from webhook.engine.checks.drivers import without_drivers
 from webhook.engine.checks.evidence import check_evidence
 from webhook.engine.checks.labels import check_labels
 from webhook.engine.checks.rejection import Rejection
@@ -15,6 +16,7 @@ from webhook.engine.checks.system import check_system, systems_of
 from webhook.engine.checks.taints import check_taints
 from webhook.engine.checks.volumes import check_volumes
 from webhook.engine.nodes.node_kind import ARCH, OS, NodeKind
+from webhook.engine.nodes.node_pool import NodePool
 from webhook.engine.nodes.selectors import INTEGER, Labels
 from webhook.engine.snapshot.node_index import ANY_NODE, NodeIndex, TierNodes
 from webhook.engine.tiers.tier import Tier
@@ -79,6 +81,30 @@ class Sifter:
         """In a tier of both systems, the scheduler would bind the pod to either."""
         wrong = sifted.now.wrong_system | sifted.later.wrong_system
         return check_system(self._demand, self.index.labels.values(OS, wrong), trusted) if wrong else None
+
+    def failing_nodes_opened_by(self, tier: Tier, asked_for: Tier | None) -> str:
+        """Describes the nodes, if any, to which only the tier's tolerations let the pod bind, and where it would fail.
+
+        A pod that asks for a tier by name is taken to be for that tier's system, and for no other nodes' system.
+        """
+        demand, opened, usual = self._demand, self.sift(tier), self.sift(ANY_NODE)
+        meant = self.index.of(asked_for if asked_for and asked_for.selects else ANY_NODE)
+        members, pools = (meant.members, meant.pools) if asked_for else (0, ())
+
+        def is_wrong(pool: NodePool, under: Tier) -> bool:
+            kind = self.index.made_by(pool, under, 0, self._asked)
+            if kind is None or check_labels(demand, kind) or check_taints(demand, kind):
+                return False
+            return check_system(demand, systems_of(kind), False) is not None
+
+        if opened.now.wrong_system & ~usual.now.wrong_system & ~members or any(
+            is_wrong(pool, tier) and not (pool in pools or is_wrong(pool, ANY_NODE))
+            for pool in opened.usable.nodes.pools
+        ):
+            return "nodes of another system"
+        if opened.now.usable & ~usual.now.usable & without_drivers(demand, self.index.drivers):
+            return "nodes without a CSI driver that it needs"
+        return ""
 
     def _rejects(self, kind: NodeKind, trusted: bool) -> Rejection | None:
         return rejects(self._demand, kind, trusted) or check_evidence(self._demand, kind, self.index, trusted)
