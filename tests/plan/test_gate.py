@@ -212,3 +212,8 @@ def test_a_workload_that_needs_more_hosts_than_its_tier_has_gets_a_warning(plan,
 def test_a_tier_that_spans_all_pools_does_not_hide_a_misspelt_one(plan):
     tiers = {"general": selecting("gren", **SIZED), "linux": selecting("linux", "kubernetes.io/os")}
     assert failures(plan([WEB, *NODES], policy=only(tiers))) == [("web", 3, "tier-without-nodes")]
+
+
+def test_the_conclusion_points_to_a_pod_that_no_node_can_hold(run):
+    text = run([WEB, deployment("huge", 1, "20"), *NODES], policy=only({"general": selecting("green")})).stdout
+    assert text.rstrip().endswith("but see the warnings on 1 workload.")

@@ -11,6 +11,7 @@ from webhook.commands.plan.report import Report
 from webhook.commands.plan.tally import Change
 from webhook.commands.plan.trouble import Trouble, pods_in
 from webhook.commands.plan.usage import HOURS_A_MONTH
+from webhook.engine.basics.reasons import Reason
 from webhook.engine.basics.wording import counted, listed
 from webhook.fleet.owners import WorkloadName
 
@@ -59,7 +60,8 @@ def conclusion(report: Report) -> str:
     if not (report.comparison or report.estimate.pods):
         return "There are no pods to plan for"
     passed = "No pod stops fitting" if report.comparison else "No pod is unplaceable"
-    warned = {each.workload for each in gate.warnings}
+    placed = (each for each in report.estimate.warnings if not Reason(each.reason).leaves_alone)
+    warned = {each.workload for each in (*gate.warnings, *placed)}
     return f"{passed}, but see the warnings on {counted(len(warned), 'workload')}" if warned else passed
 
 
