@@ -16,6 +16,7 @@ from webhook.controller.ledger import Ledger
 from webhook.controller.metrics import ControllerMetrics, label_of
 from webhook.controller.overflow import next_opening, origin_of
 from webhook.controller.pace import Pace
+from webhook.controller.policy_lag import PolicyLag
 from webhook.controller.rescue import Rescue
 from webhook.controller.steps import Advise, NoteUngated, Recreate, Step, Tolerate, destination
 from webhook.controller.view import ClusterView
@@ -66,6 +67,7 @@ class Controller:
     ) -> None:
         self._view, self._ledger, self._policy, self._metrics = view, ledger, policy, metrics
         self._actor, self._owners, self._pace = Actor(api, metrics), Owners(api), Pace()
+        self._lag = PolicyLag()
         self._plans: dict[str, _Plan] = {}
         self._queue = WorkQueue(metrics.failures.inc)
         self._of_owner = Counter[tuple[str, str]]()
@@ -79,6 +81,7 @@ class Controller:
 
     def _round(self) -> None:
         policy, snapshot, sees_all = self._policy.current, self._view.snapshot(), self._view.sees_all
+        self._lag.see(policy)
         now, refusals = time.time(), self._view.refusals()
         detours: dict[tuple[str, str], list[Detour]] = {}
         for key, detour in snapshot.detours.by_key.items():
@@ -94,7 +97,7 @@ class Controller:
                 plan = self._planned(_Plan(waiting, basis, now), plan, snapshot)
             plans[waiting.uid] = plan
             of_owner[owner] += 1
-            if (step := plan.step) and now >= _due(plan, step, refusals.get((namespace.name, waiting.uid))):
+            if (step := plan.step) and now >= _due(plan, step, refusals.get((namespace.name, waiting.uid)), self._lag):
                 due.append((owner, plan))
         # The counts come before any step, since whether a Job can afford a deletion depends on them.
         self._plans, self._of_owner, self._ledger.waiting_owners = plans, of_owner, of_owner
@@ -198,9 +201,12 @@ def _choose(plan: _Plan, snapshot: Snapshot) -> None:
         plan.step = None if policy.audits(namespace.name) else NoteUngated(0, plan.tier)
 
 
-def _due(plan: _Plan, step: Step, refusal: Word | None) -> float:
+def _due(plan: _Plan, step: Step, refusal: Word | None, lag: PolicyLag) -> float:
     """A refusal ends the wait, unless it came before the last step, or the webhook is not following the detour."""
-    due = step.due
-    if refusal and refusal.at > plan.waiting.last_step_at and not (isinstance(step, Recreate) and step.is_recorded):
+    due, waiting, policy = step.due, plan.waiting, plan.basis.policy
+    if refusal and refusal.at > waiting.last_step_at and not (isinstance(step, Recreate) and step.is_recorded):
         due = min(due, refusal.at + _OTHER_AUTOSCALER_SECONDS)
+    # The pod's own policy may be the earlier one or the later one. Either way, the webhook may still have it.
+    if isinstance(step, Recreate) and waiting.record.policy != policy.digest:
+        due = max(due, lag.end(policy.rescue_after or 0, waiting.created))
     return max(due, plan.not_before)

@@ -13,6 +13,7 @@ from webhook.cluster.resources import NODES
 from webhook.controller.leader import Leader
 from webhook.controller.metrics import ControllerMetrics, label_of
 from webhook.controller.outage import Outage
+from webhook.controller.policy_lag import PolicyLag
 from webhook.controller.view import ClusterView
 from webhook.engine.tiers.move_back import MoveBack
 from webhook.engine.tiers.policy import Policy
@@ -32,7 +33,6 @@ log = logging.getLogger(__name__)
 _RETRY_SECONDS = 10
 _IDLE_SECONDS = 30  # With nothing to move, there is only a crashed command's placeholder to look for.
 _REST = 15  # After a look at all pods, the thread rests this many times as long.
-_POLICY_SECONDS = 180  # Each kubelet brings a changed ConfigMap to its pods in its own time, of a minute or two.
 _OFF = MoveBack(1, 0)
 
 
@@ -47,7 +47,7 @@ class MovingBack:
         self._pods: Informer[Running] | None = None
         self._next_look = 0.0
         self._is_held = False
-        self._last_policy, self._last_policy_at = policy.current, time.monotonic()
+        self._lag = PolicyLag()
         self._astray: dict[WorkloadName, None] = {}
         """The workloads with a pod to move, those under their floor first."""
 
@@ -111,8 +111,7 @@ class MovingBack:
 
     def _step(self) -> None:
         mover, policy = self._mover, self._policy.current
-        if policy is not self._last_policy:
-            self._last_policy, self._last_policy_at = policy, time.monotonic()
+        self._lag.see(policy)
         if not (self._pods and self._pods.watching and self._view.sees_all):
             return
         mover.progress = self._leader.keep_up(mover.progress)
@@ -130,8 +129,7 @@ class MovingBack:
     def _may_start(self, settings: MoveBack | None) -> bool:
         if settings is None or self._leader.stands_back or not settings.is_open_at(time.time()):
             return False
-        # A webhook that still runs the earlier policy would send the replacement back to where its pod was.
-        return time.monotonic() >= self._last_policy_at + min(settings.min_age, _POLICY_SECONDS)
+        return time.time() >= self._lag.end(settings.min_age)
 
     def _count(self, move: Move, result: Result) -> None:
         self._metrics.moves.labels(label_of(self._policy.current.tier(move.tier or "")), result).inc()
