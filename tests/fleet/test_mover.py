@@ -240,3 +240,11 @@ def test_a_placeholder_names_no_host_since_karpenter_would_ignore_it(rule):
     [affinity] = (each["spec"]["affinity"] for each in fleet.placeholders.values())
     [[apart]] = affinity["podAntiAffinity"].values()
     assert (HOST in json.dumps(affinity["nodeAffinity"]), apart["namespaces"]) == (False, ["default"])
+
+
+def test_a_replacement_that_another_policy_sent_elsewhere_stops_all_moves():
+    fleet = on_blue("a", "b")
+    fleet.step()
+    fleet.add("a", "blue-1", admitted_by=BLUE)
+    fleet.step()
+    assert (fleet.results, fleet.evicted) == (["undecided"], ["a-0"])

@@ -4,6 +4,7 @@ import time
 from enum import StrEnum
 
 from webhook.cluster.api import Api
+from webhook.engine.record.record import record_of
 from webhook.fleet.move.census import Census
 from webhook.fleet.move.progress import Move
 from webhook.fleet.replacing import read_owner
@@ -22,7 +23,7 @@ class Result(StrEnum):
 TROUBLES = {
     Result.ELSEWHERE: "a replacement landed elsewhere",
     Result.NOT_READY: "a replacement did not become ready in time",
-    Result.UNDECIDED: "a replacement was admitted without a decision, so the webhook may be down",
+    Result.UNDECIDED: "a replacement was not decided by this policy, so the webhook may be down or have another",
 }
 
 
@@ -32,14 +33,21 @@ def result_of(move: Move, census: Census, patience: int, api: Api) -> Result | N
     if replacement is None:
         if not evicted_pod(move, census) and not _lacks_a_pod(move, census, api):
             return Result.UNREPLACED
-        since = max(move.at, move.stops_by)
-    elif move.tier and not decoded(replacement.template).location.decided:
+        return Result.NOT_READY if time.time() > max(move.at, move.stops_by) + patience else None
+    given, _, location = decoded(replacement.template)
+    if move.tier and not location.decided:
         return Result.UNDECIDED
-    elif replacement.ready and (node := census.nodes.get(replacement.node or "")):
-        return Result.MOVED if node.matches(move.target) else Result.ELSEWHERE
+    if replacement.ready and (node := census.nodes.get(replacement.node or "")):
+        if node.matches(move.target):
+            return Result.MOVED
+        failure = Result.ELSEWHERE
+    elif time.time() > max(move.at, replacement.created) + patience:
+        failure = Result.NOT_READY
     else:
-        since = max(move.at, replacement.created)
-    return Result.NOT_READY if time.time() > since + patience else None
+        return None
+    # If the webhook has another policy, the move of every other workload would fail in the same way.
+    record = record_of(given)
+    return Result.UNDECIDED if record and record.policy != census.policy.digest else failure
 
 
 def evicted_pod(move: Move, census: Census) -> Running | None:
