@@ -423,14 +423,45 @@ def test_a_node_pool_declares_its_tiers_future_nodes(members, manifest, expected
     assert held(manifest, POOL, *members, *SYSTEM, under=KARPENTER) == expected
 
 
+def test_a_node_pool_with_a_limit_of_zero_brings_no_node():
+    stopped, cordoned = node_pool("a", limits={"cpu": 0}), {**SMALL, "spec": {"unschedulable": True}}
+    assert held(pod(), stopped, B, under=KARPENTER) == "alone-size"
+    assert [held(pod(), each, cordoned, B, under=KARPENTER) for each in (stopped, POOL)] == ["loose a", "placed a"]
+
+
+@pytest.mark.parametrize("members", [[], [SMALL]], ids=["at zero", "one small node"])
+def test_a_node_pool_that_names_its_machine_types_may_have_none_for_a_large_pod(members):
+    objects = node_pool("a", ("node.kubernetes.io/instance-type", "In", "t3.small")), *members, node("c"), *SYSTEM
+    assert [held(pod(cpu), *objects, under=KARPENTER) for cpu in "18"] == ["placed a", "loose a"]
+    declared = rules(nodeSelector={"karpenter.sh/nodepool": "a"}, allocatable={"cpu": 8})
+    assert held(pod("8"), *objects, under=declared) == "placed a"
+
+
+def test_a_tier_declares_what_its_node_pool_leaves_open():
+    under = rules(nodeSelector={"karpenter.sh/nodepool": "a"}, nodeLabels={"disk": "ssd", ZONE: "x"})
+    pods = ON_SSD, pod(nodeSelector={ZONE: "x"}), pod(nodeSelector={ZONE: "y"})
+    assert [held(each, node_pool("a"), *SYSTEM, under=under) for each in pods] == ["placed a", "placed a", "no-fit"]
+
+
 def test_a_node_pools_taints_count_and_its_startup_taints_do_not():
     more = [{"key": "more", "effect": "NoSchedule"}]
     pools = [node_pool("a", **{key: more}) for key in ("taints", "startupTaints")]
     assert [held(pod(), each, B, under=KARPENTER) for each in pools] == ["alone-taint", "placed a"]
 
 
-def test_a_node_pool_without_a_word_on_architecture_may_make_either():
-    assert decided(pod(), node_pool("a", taints=[TAINT]), B, under=KARPENTER).selector[ARCH] == "amd64"
+@pytest.mark.parametrize(
+    ("requirement", "kept_to"),
+    [
+        ((ZONE, "In", "x"), "amd64"),
+        (("karpenter.k8s.aws/instance-family", "In", "m6g", "g4dn"), "amd64"),
+        (("karpenter.k8s.aws/instance-family", "In", "m6g", "c7gn"), None),
+        (("node.kubernetes.io/instance-type", "In", "t4g.small"), None),
+        (("karpenter.azure.com/sku-name", "In", "Standard_D4ps_v5"), None),
+    ],
+)
+def test_a_node_pool_without_a_word_on_architecture_may_make_either_unless_its_machines_are_arm(requirement, kept_to):
+    result = decided(pod(), node_pool("a", requirement, taints=[TAINT]), B, under=KARPENTER)
+    assert (result.outcome, result.selector.get(ARCH)) == ("placed", kept_to)
 
 
 def test_a_pod_that_another_node_pool_would_take_is_left_alone():

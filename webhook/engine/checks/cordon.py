@@ -14,8 +14,8 @@ class Cordoned(Rejection, frozen=True):
 
 
 def check_cordon(demand: Demand, usable: Candidates) -> Cordoned | None:
-    """An autoscaler that makes nodes to measure replaces cordoned ones as a matter of course."""
+    """A pool whose nodes are made to measure passes while it can make a node for the pod."""
     nodes = usable.nodes
-    if not nodes.members or nodes.members & ~usable.index.cordoned or nodes.elastic or nodes.pools:
+    if not nodes.members or nodes.members & ~usable.index.cordoned or nodes.elastic or usable.declared:
         return None
     return None if CORDON.is_tolerated_by(demand.spec.tolerations or ()) else Cordoned()

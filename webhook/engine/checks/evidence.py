@@ -9,8 +9,7 @@ from webhook.engine.nodes.node_kind import ARCH, OS, NodeKind
 from webhook.engine.nodes.selectors import holds_if_absent, of_map, unmet
 from webhook.engine.pod import Expression
 from webhook.engine.quantity import CPU, MEMORY, is_extended
-from webhook.engine.snapshot.node_index import NodeIndex
-from webhook.engine.tiers.tier import Tier
+from webhook.engine.snapshot.node_index import NodeIndex, TierNodes
 
 _OF_THE_CLUSTER = (OS, ARCH, "/region", "/zone")  # If all nodes agree on one of these, a pool that differs says so.
 
@@ -32,6 +31,15 @@ class Presumed(Unproven, frozen=True):
     """The tier probably has it, so the pod should still prefer the tier."""
 
     doubt = True
+
+
+class UnknownSize(Presumed, frozen=True):
+    def __str__(self) -> str:
+        return f"may have no node with as much {self.name} as the pod requests"
+
+    @property
+    def advice(self) -> str:
+        return "if it can, declare its allocatable"
 
 
 def check_evidence(demand: Demand, kind: NodeKind, index: NodeIndex, by_name: bool) -> Unproven | None:
@@ -64,13 +72,18 @@ def check_evidence(demand: Demand, kind: NodeKind, index: NodeIndex, by_name: bo
     return presumed if index.labels.all else None
 
 
-def check_size_evidence(demand: Demand, tier: Tier, index: NodeIndex) -> Presumed | None:
-    """For a tier of which no node is known. A rule that computes a tier's name has already gone by the pod's size."""
-    for name in () if tier.elastic or tier.computed or demand.peer else (CPU, MEMORY):
-        if (
-            name not in tier.room
-            and (amount := demand.size.get(name))
-            and index.with_room(name, amount) != index.labels.all
-        ):
-            return Presumed(name, "allocatable")
+def check_size_evidence(demand: Demand, nodes: TierNodes, index: NodeIndex, by_name: bool) -> Presumed | None:
+    """Doubts a tier whose future nodes have an unknown size, unless one of its nodes or every node is large enough.
+
+    A pod that names a tier without nodes is believed. So is a rule that computes the name, as it goes by size.
+    """
+    tier = nodes.tier
+    is_unknown = all(pool.names_types for pool in nodes.pools) if nodes.pools else not (nodes.members or tier.elastic)
+    if not is_unknown or demand.peer or (not nodes.members and (by_name or tier.computed)):
+        return None
+    for name in (CPU, MEMORY):
+        if name not in tier.room and (amount := demand.size.get(name)):
+            large_enough = index.with_room(name, amount)
+            if large_enough != index.labels.all and not large_enough & nodes.members:
+                return UnknownSize(name, "allocatable")
     return None

@@ -33,10 +33,19 @@ class TooSmall(Rejection, frozen=True):
         return "if it can have larger nodes, declare their allocatable, or elastic: true"
 
 
-def check_room(demand: Demand, kind: NodeKind) -> TooSmall | None:
+class NoNewNodes(Rejection, frozen=True):
+    reason = Reason.ALONE_SIZE
+
+    def __str__(self) -> str:
+        return "has a NodePool whose limits allow no new node"
+
+
+def check_room(demand: Demand, kind: NodeKind) -> TooSmall | NoNewNodes | None:
     room, unlisted = kind.room, 0 if kind.complete else None
     if kind.complete and kind.elastic:
         room, unlisted = kind.ceiling, None
+        if 0 in room.values():
+            return NoNewNodes()
     short = []
     for resource, requested in demand.size.items():
         available = room.get(resource, unlisted)

@@ -1,5 +1,6 @@
 """A Karpenter NodePool, which says what its future nodes will be like."""
 
+import re
 from collections.abc import Callable, Iterable
 
 from msgspec import Struct
@@ -24,6 +25,15 @@ _SIZE_LABELS = {
     "instance-memory": (MEMORY, MIB),
     "sku-memory": (MEMORY, MIB),
 }
+_TYPE_LABELS = ("/instance-type", "/instance-size", "/sku-name")
+# For each label that names machines, the values that stand for Arm: AWS's Graviton, and Azure's sizes with a `p`.
+_GRAVITON, _AZURE_ARM = r"(a1|[a-z]+[0-9]+g[a-z]*)(\..+)?", r"Standard_[A-Z]+[0-9]+p[a-z]*_v[0-9]+"
+_ARM = {
+    "instance-type": re.compile(f"{_GRAVITON}|{_AZURE_ARM}"),
+    "instance-family": re.compile(_GRAVITON),
+    "instance-cpu-manufacturer": re.compile("aws"),
+    "sku-name": re.compile(_AZURE_ARM),
+}
 _OFFERED = 0.9  # The kubelet and the system hold back up to about a tenth of a machine.
 
 
@@ -45,7 +55,14 @@ class NodePool(Struct, frozen=True):
                 values = accepted(requirement, values)
             if values:
                 labels[key] = values
+        if any(map(_allows_only_arm, self.requirements)):
+            labels[ARCH] = frozenset(("arm64",))
         return labels
+
+    @property
+    def names_types(self) -> bool:
+        """Whether it lists its machine types or sizes by name, which limits a node to a size that is not stated."""
+        return any(each.operator == "In" and each.key.endswith(_TYPE_LABELS) for each in self.requirements)
 
     @property
     def ceiling(self) -> Resources:
@@ -58,3 +75,8 @@ class NodePool(Struct, frozen=True):
                 bound = (max(numbers) - (each.operator == "Lt")) * unit
                 most[resource] = min(bound, most.get(resource, bound))
         return {name: int(amount * _OFFERED) for name, amount in most.items()}
+
+
+def _allows_only_arm(requirement: Expression) -> bool:
+    arm = _ARM.get(requirement.key.rpartition("/")[2])
+    return arm is not None and requirement.operator == "In" and all(map(arm.fullmatch, requirement.values or [""]))

@@ -1,6 +1,6 @@
 """A cluster's nodes, indexed by label, taint and size, so that a review costs about the same with 5,000 as with 5."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 
 from msgspec import Struct
 
@@ -131,11 +131,20 @@ class NodeIndex:
 
     def made_by(self, pool: NodePool, tier: Tier, members: int, asked: Labels = _NOTHING_ASKED) -> NodeKind | None:
         """The tier's future nodes from this NodePool, if it can make any. `asked` are the values that a pod names."""
-        labels = pool.labels(lambda key: (*self.labels.by_value(key), *tier.labels.get(key, ()), *asked.get(key, ())))
+        own = members & self.labels.by_value(NODE_POOL).get(pool.name, 0)
+
+        def candidates(key: str) -> Iterable[str]:
+            # A NodePool that allows any zone still has only those of its subnets, which the tier can declare.
+            if key in tier.labels:
+                return tier.labels[key] | self.labels.values(key, own)
+            return (*self.labels.by_value(key), *asked.get(key, ()))
+
+        labels = pool.labels(candidates)
         if unmet(tier.wanted, labels, holds_if_absent):
             return None
         labels |= {key: labels[key].intersection(values) for key, values in tier.selects.items() if key in labels}
-        own = members & self.labels.by_value(NODE_POOL).get(pool.name, 0)
+        unmentioned = tier.labels.keys() - labels.keys() - {each.key for each in pool.requirements}
+        labels |= {key: tier.labels[key] for key in unmentioned}
         devices = {name: 1 for name in self._room if is_extended(name) and own & self.with_room(name, 1)}
         return NodeKind(
             labels={**labels, **self._new_host(tier)},

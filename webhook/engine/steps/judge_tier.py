@@ -173,7 +173,7 @@ class Trial:
         if rejection := (
             (check_cordon(demand, usable) if index.cordoned else None)
             or (check_features(demand.spec, usable) if index.features else None)
-            or (None if trusted or nodes.members or nodes.pools else check_size_evidence(demand, nodes.tier, index))
+            or (None if usable.now else check_size_evidence(demand, nodes, index, trusted))
         ):
             return rejection
         for reach in demand.volumes:
