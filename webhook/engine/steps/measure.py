@@ -27,6 +27,7 @@ def demand_of(pod: Pod, namespace: Namespace, policy: Policy, snapshot: Snapshot
     storage = snapshot.storage if spec.volumes else None
     volumes = storage.reaches(spec, namespace.name) if storage else ()
     tied = spec.affinity or spec.topology_spread_constraints or volumes
+    served = snapshot.device_resources
     return Demand(
         spec,
         namespace.name,
@@ -41,7 +42,7 @@ def demand_of(pod: Pod, namespace: Namespace, policy: Policy, snapshot: Snapshot
         peer,
         policy.rules.facts_of(pod, namespace),
         _drivers(spec, volumes) if spec.volumes else (),
-        tuple([name for name in size if name in snapshot.device_resources or name.startswith(_DEVICE_CLASS)]),
+        tuple([name for name in size if (name in served or name.startswith(_DEVICE_CLASS)) and size[name]]),
     )
 
 
