@@ -170,6 +170,7 @@ A2 = node("a", {ZONE: "x"}, 2, [TAINT])
         (INLINE, [drivers("a-1", "d"), A2, drivers("a-2", age=-3600)], "placed a"),
         (CLAIMING, [drivers("a-1"), claim(), {**storage_class("late"), "provisioner": "d"}], "alone-driver"),
         (CLAIMING, [drivers("a-1"), claim(), storage_class("late")], "placed a"),
+        (CLAIMING, [drivers("a-1"), claim(), volume("v", "late", (ZONE, "x"), csi={"driver": "d"})], "alone-driver"),
         (
             CLAIMING,
             [drivers("a-1"), claim(volumeName="v"), volume("v", "", (ZONE, "x"), csi={"driver": "d"})],
@@ -358,6 +359,7 @@ def test_a_gpu_that_a_device_class_serves_is_a_doubt_and_no_denial():
     for default in ("a", "auto"):
         under = rules({"onUnplaceable": "deny", "defaultTier": default}, allocatable={"cpu": 4})
         assert [held(pod(gpus=1), A, B, *more, under=under) for more in ([], [served])] == ["no-fit", "loose a"]
+        assert held(pod(gpus=0), A, B, served, under=under) == "placed a"
 
 
 @pytest.mark.parametrize(("operator", "expected"), [("Gt", "placed a"), ("Lt", "alone-taint")])

@@ -119,10 +119,11 @@ class Storage(Struct, frozen=True):
             if own and own in searched:
                 rivals = sum(1 for theirs in suiting if theirs and not theirs & ~own)
                 nodes, storage_class = self.free.nodes_with(own, rivals), self.classes.get(class_name)
+                driver = self.free.driver_of(own)
                 if storage_class and not storage_class.binds_at_once:
-                    yield Reach(name, nodes, contested=bool(nodes))
+                    yield Reach(name, nodes, driver=driver, contested=bool(nodes))
                 else:
-                    yield Reach(name, nodes, _left_to_chance(nodes))
+                    yield Reach(name, nodes, _left_to_chance(nodes), driver=driver)
             else:  # No free volume suits the claim, but one may yet appear on any host.
                 yield Reach(name, open_keys=(HOSTNAME,), known=False)
 
