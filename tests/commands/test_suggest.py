@@ -235,3 +235,16 @@ def test_with_very_many_sizes_the_figures_are_still_those_of_the_real_pods(sugge
     sizes = {(100 + n * 37 % 3000, 1 + n * 101 % 9000) for n in range(400)}
     found = suggest([deployment(f"app-{cpu}-{mib}", 3, f"{cpu}m", f"{mib}Mi") for cpu, mib in sizes])
     assert found.plan()["hourlyCost"] == pytest.approx(found.costs[len(found.tiers)], abs=0.005)
+
+
+def test_a_price_table_is_read_with_the_headers_of_a_vendors_page(suggest):
+    rows = "m5.2xlarge,$0.384,8,32 GiB\nm6g.2xlarge,$0.308,8,32 GiB\n"
+    found = suggest(
+        TWO_SHAPES, "--arch=arm64", prices=f"Instance name,On-Demand hourly rate,Virtual CPUs,Memory\n{rows}"
+    )
+    assert (found.types, "taken to be amd64" in found.said) == (["m6g.2xlarge"], False)
+
+
+def test_a_pattern_that_fits_no_type_is_named(suggest):
+    said = suggest(TWO_SHAPES, "--match=c.*", "--match=x.*", "--exclude=c").said
+    assert re.findall(r"(--\w+ \S+) fits no type", said) == ["--match 'x.*'", "--exclude 'c'"]

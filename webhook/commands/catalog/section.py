@@ -29,12 +29,13 @@ class Wanted:
 
 
 def machines_section(origin: str, entries: list[Entry], wanted: Wanted) -> Generated:
-    matching = wanted_entries(origin, entries, wanted)
+    notes: list[str] = []
+    matching = wanted_entries(origin, entries, wanted, notes)
     if wanted.allowed and wanted.allowed.needs_sev_snp:
         matching = [entry if has_sev_snp(entry) else replace(entry, unusable=_NO_SEV_SNP) for entry in matching]
     kept = [entry for entry in matching if not entry.unusable]
     reasons = dict.fromkeys(entry.unusable for entry in matching if entry.unusable)
-    notes = [f"Left out {_named(e for e in matching if e.unusable == reason)}: {reason}." for reason in reasons]
+    notes += [f"Left out {_named(e for e in matching if e.unusable == reason)}: {reason}." for reason in reasons]
     if not kept:
         raise InputError(f"{origin}: no usable machine type is left. {' '.join(notes)}")
     if others := [entry for entry in kept if entry.caveat == OTHER_ACCELERATOR]:
@@ -57,7 +58,7 @@ def machines_section(origin: str, entries: list[Entry], wanted: Wanted) -> Gener
     return Generated(text, notes, _missing(origin, entries, wanted))
 
 
-def wanted_entries(origin: str, entries: list[Entry], wanted: Wanted) -> list[Entry]:
+def wanted_entries(origin: str, entries: list[Entry], wanted: Wanted, notes: list[str]) -> list[Entry]:
     """Applies one filter at a time, so that the error can name the one that left nothing."""
     match, exclude = (Globs(pattern.lower() for pattern in patterns) for patterns in (wanted.match, wanted.exclude))
     archs = set(map(kubernetes_arch, wanted.archs))
@@ -66,12 +67,16 @@ def wanted_entries(origin: str, entries: list[Entry], wanted: Wanted) -> list[En
         raise InputError(
             f"{origin}: it has none of the types that the ConfigMap allows: {listed(wanted.allowed.names)}"
         )
-    before = kept
+    before, hint = kept, "a pattern covers the whole name, with * for any text"
     if wanted.match and not (kept := [e for e in kept if e.machine.name.lower() in match]):
-        hint = "a pattern covers the whole name, with * for any text"
         raise InputError(f"{origin}: --match {listed(wanted.match)} fits none of {_named(before)}; {hint}")
     if not (kept := [e for e in kept if e.machine.name.lower() not in exclude]):
         raise InputError(f"{origin}: --exclude {listed(wanted.exclude)} leaves no machine type")
+    for flag, patterns in (("--match", wanted.match), ("--exclude", wanted.exclude)):
+        for pattern in patterns:
+            fitting = Globs([pattern.lower()])
+            if not any(entry.machine.name.lower() in fitting for entry in entries):
+                notes.append(f"warning: {origin}: {flag} {quoted(pattern)} fits no type; {hint}")
     present = sorted({entry.machine.arch for entry in kept})
     if archs and not (kept := [e for e in kept if e.machine.arch in archs]):
         raise InputError(f"{origin}: --arch {listed(wanted.archs)} leaves no machine type; they are {listed(present)}")

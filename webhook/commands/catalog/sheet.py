@@ -16,6 +16,7 @@ _UNITS = {"MiB": "Mi", "GiB": "Gi", "TiB": "Ti"} | {unit: unit for unit in _MIB_
 _BY_LOWER_CASE = {spelling.lower(): unit for spelling, unit in _UNITS.items()}
 _BLANKS = ("", "-", "\u2013", "\u2014", "n/a", "na", "none", "null", "unavailable")
 _ARCHS = (AMD64, ARM64, "s390x", "ppc64le", "riscv64")
+NO_ARCH = f"types without an arch are taken to be {AMD64}; give Arm types arm64 in that column"
 _HOURLY = re.compile(r"(usd|eur|gbp)? ?(hourly|(per |an |/ ?)(hour|hr|h))?")
 _MAY_FOLLOW = {
     "vcpus": re.compile(r"v?cpus?|cores?"),
@@ -28,7 +29,7 @@ _BURST = re.compile(r" (for a |\()[0-9hm ]+ burst\)?$")  # As in "2 vCPUs (1h 12
 # Exports have both a Name for people, such as "M5 General Purpose Large", and an API Name.
 NAME = Column(
     "name",
-    ("instance type", "machine type", "type", "instance", "api name", "vm size", "profile"),
+    ("instance type", "machine type", "type", "instance", "instance name", "api name", "vm size", "profile"),
     required=True,
     preferred="api name",
 )
@@ -42,13 +43,14 @@ PRICE = Column(
         "cost",
         "on demand",
         "on demand price",
+        "on demand hourly rate",
         "linux on demand cost",
     ),
     numeric=True,
 )
 COLUMNS = (
     NAME,
-    Column("vcpus", ("vcpu", "cpus", "cpu", "cores"), required=True, numeric=True),
+    Column("vcpus", ("vcpu", "cpus", "cpu", "cores", "virtual cpus"), required=True, numeric=True),
     Column("memory", ("mem", "ram", "instance memory"), required=True, units=_UNITS, numeric=True),
     Column("gpus", ("gpu", "gpu count", "num gpus", "accelerator count", "accelerators"), numeric=True),
     PRICE,
@@ -80,9 +82,7 @@ def read_sheet(
         cause = "GPUs are unknown, as no column counts them, so a GPU machine would pass for a plain one"
         notes.append(f"warning: {source.name}: {cause}; add a column gpus, or --exclude such types")
     if assumed:
-        notes.append(
-            f"{source.name}: types without an arch are taken to be {AMD64}; give Arm types arm64 in that column"
-        )
+        notes.append(f"{source.name}: {NO_ARCH}")
     for unit in sorted(unit for unit in units if unit.endswith("B")):
         notes.append(f"{source.name}: {unit} is read as {unit[0]}iB, which is what cloud vendors mean by it")
     if ignored := table.unread:

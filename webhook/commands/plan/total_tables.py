@@ -105,7 +105,10 @@ def before_and_after_table(comparison: Comparison, after: Estimate) -> Table:
     old, new = _figures_by_name(before), _figures_by_name(after)
     idle = ("0", "0", money(0))
     rows = [
-        [key[1], *(f"{a} -> {b}" if a != b else a for a, b in zip(old.get(key, idle), new.get(key, idle), strict=True))]
+        [
+            brief(key[1]),
+            *(f"{a} -> {b}" if a != b else a for a, b in zip(old.get(key, idle), new.get(key, idle), strict=True)),
+        ]
         for key in sorted(old | new)
         if old.get(key) != new.get(key)
     ]

@@ -30,7 +30,9 @@ function tableRow(row, headers) {
     const cell = element.insertCell();
     cell.className = header.className;
     Object.assign(cell.dataset, { field: header.dataset.field, label: header.textContent });
-    cell.textContent = row[header.dataset.field].toLocaleString("en");
+    // A label has no space, and would otherwise break in the middle of a word.
+    const parts = row[header.dataset.field].toLocaleString("en").split(/(?<==)/);
+    cell.append(...parts.flatMap((part, at) => (at ? [document.createElement("wbr"), part] : [part])));
   }
   return element;
 }
