@@ -174,5 +174,12 @@ def test_nothing_is_moved_by_a_policy_that_the_webhook_does_not_run_or_from_a_mi
     assert len(move(stage, "--policy", tmp_path / "green.yaml")[1]["move"]) == 2
     refused = run("move", "--kubeconfig", stage.cluster.kubeconfig, "--policy", tmp_path / "green.yaml", "--apply")
     assert (refused.exit_code, "the webhook runs policy" in refused.stderr, stage.evicted(namespace)) == (2, True, [])
+    quota = {"kind": "ResourceQuota", "metadata": {"name": "no-probe"}, "spec": {"hard": {"pods": "2"}}}
+    stage.cluster.create(quota, namespace)
+    usage = {"status": {"hard": {"pods": "2"}, "used": {"pods": "2"}}}
+    stage.cluster.patch(f"/api/v1/namespaces/{namespace}/resourcequotas/no-probe/status", usage)
+    eventually(lambda: not stage.cluster.post(pod(), namespace, dryRun="All").is_success, "the quota to hold")
+    refused = run("move", "--kubeconfig", stage.cluster.kubeconfig, "--policy", tmp_path / "green.yaml", "--apply")
+    assert (refused.exit_code, "holds another policy" in refused.stderr, stage.evicted(namespace)) == (2, True, [])
     typo = run("move", "--kubeconfig", stage.cluster.kubeconfig, "--from", "pool=bleu")
     assert (typo.exit_code, "did you mean 'pool=blue'?" in typo.stderr) == (2, True)

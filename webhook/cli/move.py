@@ -70,7 +70,7 @@ def move(
         listing = list_moves(census, selection, notes)
         if apply and listing.to_move:
             try:
-                check_webhook(api, loaded.policy, listing.to_move[0].workload.namespace)
+                check_webhook(api, installation, loaded.policy, listing.to_move[0].workload.namespace)
             except WebhookError as error:
                 fail(f"nothing was moved: {error}")
             _apply(Application(api, installation, census, listing), listing, pace)

@@ -23,6 +23,7 @@ from webhook.fleet.move.placeholders import Placeholders
 from webhook.fleet.move.progress import Move, Progress
 from webhook.fleet.move.verify import TROUBLES, Result
 from webhook.fleet.running import annotations_read_by, running_pods
+from webhook.policy.faults import PolicyError
 from webhook.runtime.jobs import Jobs
 
 _BLOCKED_SECONDS = 10  # How long to wait for what does not pass by itself, such as a budget or a missing right.
@@ -32,14 +33,18 @@ class WebhookError(Exception):
     """The webhook would not place a replacement as the listing says."""
 
 
-def check_webhook(api: Api, policy: Policy, namespace: str) -> None:
+def check_webhook(api: Api, installation: Installation, policy: Policy, namespace: str) -> None:
     """A replacement goes where the running webhook sends it, and that gets a new policy only after a minute or so."""
     try:
         record, _ = dry_run(api, namespace, PROBE)
     except ClusterError as error:
         if error.status is None:
             raise
-        return  # The user may not create pods, or a quota refuses this one. The first replacement will tell.
+        # The user may not create pods, or a quota refuses this one. If the webhook lags, a replacement will tell.
+        with suppress(ClusterError, PolicyError):
+            if (installed := installation.policy(api)) and installed.policy.digest != policy.digest:
+                raise WebhookError(f"ConfigMap {installation.config_map} holds another policy than this one") from None
+        return
     if record is None and namespace not in policy.skip_namespaces:
         raise WebhookError("the webhook did not answer a dry run, so it would not place the replacements")
     if record and record.policy != policy.digest:
@@ -159,7 +164,7 @@ class Application:
     def _before_eviction(self, progress: Progress) -> None:
         """The webhook may have gone down or got another policy since the last eviction."""
         try:
-            check_webhook(self._api, self._policy, progress.moves[-1].workload.namespace)
+            check_webhook(self._api, self._installation, self._policy, progress.moves[-1].workload.namespace)
             if self._announces:
                 self._announce(progress.moves[-1])
         except (ClusterError, WebhookError):
