@@ -1,6 +1,7 @@
 """The procedure that moves a pod, in states that a real cluster holds only for a moment, or reaches after hours."""
 
 import json
+from contextlib import suppress
 
 import pytest
 
@@ -163,8 +164,7 @@ def move_all(fleet):
         fleet.step()
         if fleet.mover.progress.moves:
             del fleet.pods[fleet.evicted[-1]]
-            held = {each["metadata"].get("labels", {}).get("poolfit.dev/slot") for each in fleet.pods.values()}
-            slot = next(slot for slot in range(99) if str(slot) not in held)
+            slot = fleet.free_slot()
             fleet.add("web", "steady-1" if slot < 2 else "spot-1", slot=slot, age=1 - len(fleet.evicted))
 
 
@@ -173,7 +173,8 @@ def move_all(fleet):
     [{"slots": [0, 4, 5, 6, 7, 8]}, {"slots": [0, 0, 2, 3, 4, 5]}, {"admitted_by": False}],
     ids=["gap", "twice", "none"],
 )
-def test_a_split_is_mended_whatever_its_slots_but_only_once_there_is_room(how, later):
+def test_a_split_is_mended_whatever_its_slots_but_only_once_there_is_room(how, later, monkeypatch):
+    monkeypatch.setattr("time.sleep", later)
     fleet = Fleet(SPLIT, node("steady", cpu=16))
     fleet.deploy("web", ["steady-1"] * 6, **how)
     move_all(fleet)
@@ -182,6 +183,40 @@ def test_a_split_is_mended_whatever_its_slots_but_only_once_there_is_room(how, l
     move_all(fleet)
     assert (fleet.running()["spot-1"] in (3, 4), set(fleet.results)) == (True, {"moved"})  # One pod off is no drift.
     assert (all("new" not in name for name in fleet.evicted), fleet.placeholders) == (True, {})
+
+
+def overflowed_split(steady=16):
+    """The pods of the slots 2 and 3 belong on spot."""
+    fleet = Fleet(SPLIT, node("steady", cpu=steady), node("spot"))
+    fleet.deploy("web", ["steady-1"] * 4)
+    return fleet
+
+
+@pytest.mark.parametrize(
+    ("hitch", "free"), [(None, 3), ("a sibling fails", 4), ("a budget", 4), ("an interrupt", 4)], ids=str
+)
+def test_a_pod_gives_up_its_slot_before_its_eviction_and_takes_it_back_if_it_stays(hitch, free, monkeypatch):
+    fleet, heard = overflowed_split(), []
+
+    def meanwhile(_seconds):
+        heard.append((fleet.free_slot(), [*fleet.evicted]))
+        fleet.owners["web"]["status"]["availableReplicas"] -= hitch == "a sibling fails"
+        fleet.refusals["web"] = (None, 429 if hitch == "a budget" else None)
+        if hitch == "an interrupt":
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr("time.sleep", meanwhile)
+    with suppress(KeyboardInterrupt):
+        fleet.step()
+    assert (heard, fleet.free_slot(), fleet.evicted) == ([(3, [])], free, [] if hitch else ["web-3"])
+
+
+def test_room_is_sought_for_the_slot_that_a_killed_mover_has_left_free(later, monkeypatch):
+    monkeypatch.setattr("time.sleep", later)
+    fleet = overflowed_split(steady=3)
+    fleet.pods["web-1"]["metadata"]["annotations"]["poolfit.dev/leaving"] = "true"
+    fleet.step()
+    assert (fleet.free_slot(), fleet.evicted, fleet.obstacle("web")) == (1, [], NO_ROOM)
 
 
 @pytest.mark.parametrize(

@@ -14,6 +14,7 @@ from tests.support.pods import admit, pod, policy
 from webhook.cluster.api import ClusterError
 from webhook.cluster.installation import Installation
 from webhook.cluster.resources import NODES
+from webhook.cluster.siblings import SPLIT_PODS
 from webhook.engine.snapshot.detours import Detour, Detours
 from webhook.fleet.move.census import Census
 from webhook.fleet.move.mover import Mover, Pace
@@ -78,6 +79,12 @@ class Fleet:
     def running(self):
         return Counter(each["spec"]["nodeName"] for each in self.pods.values())
 
+    def free_slot(self):
+        """Returns the slot that the webhook would give to a new pod of the only workload."""
+        places = (msgspec.convert(each, SPLIT_PODS.shape).keep() for each in self.pods.values())
+        held = {slot for _, slot in filter(None, places)}
+        return next(slot for slot in itertools.count() if slot not in held)
+
     def _snapshot(self):
         namespace = {"kind": "Namespace", "metadata": {"name": "default"}}
         return replace(clusters.snapshot(namespace, *self.nodes), detours=Detours(self.detours, math.inf))
@@ -100,6 +107,8 @@ class Fleet:
         elif "/configmaps/" in path:
             found = (msgspec.json.decode(line, type=Detour) for line in body["data"]["detours.jsonl"].splitlines())
             self.detours = {each.key: each for each in found}
+        elif method == "PATCH":
+            self.pods[path.rpartition("/")[2]]["metadata"]["annotations"] |= body["metadata"]["annotations"]
         elif method == "DELETE":
             del self.placeholders[path.rpartition("/")[2]]
         elif path.endswith("/pods"):

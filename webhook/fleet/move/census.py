@@ -15,6 +15,7 @@ from webhook.engine.nodes.node import Node
 from webhook.engine.nodes.selectors import AnyOf
 from webhook.engine.snapshot.snapshot import Snapshot
 from webhook.engine.tiers.policy import Policy
+from webhook.engine.tiers.slots import LEAVING
 from webhook.fleet.fit import Occupancy
 from webhook.fleet.location import required_by
 from webhook.fleet.move.placeholders import PLACEHOLDER
@@ -90,7 +91,7 @@ class Census:
             return [Destination(verdict.decision)]
         # In a split, the webhook gives the replacement the lowest free slot, whichever part that is for.
         siblings = (each for each in self.live(pod.running.template.workload) if each is not pod.running)
-        held = {decoded(each.template).location.slot for each in siblings}
+        held = {_held_slot(each) for each in siblings}
         slot = next(slot for slot in count() if slot not in held)
         namespace = self.snapshot.namespace(pod.running.namespace)
         snapshot = replace(self.snapshot, detours=replace(self.snapshot.detours, by_key={}), choose_slot=None)
@@ -119,6 +120,12 @@ class Census:
                 if PLACEHOLDER not in given.labels:
                     occupancy.add_all(given, hosts)
         return occupancy
+
+
+def _held_slot(pod: Running) -> int | None:
+    """A mover that is killed just before an eviction leaves a running pod whose slot the webhook takes for free."""
+    given, _, location = decoded(pod.template)
+    return None if given.annotations.get(LEAVING) == "true" else location.slot
 
 
 def _turn(pod: Judged) -> tuple[int, str]:
