@@ -3,6 +3,7 @@ import json
 import pytest
 import yaml
 
+from tests.support.clusters import OS, node
 from tests.support.commands import run
 from tests.support.pods import TIER, admit, container, pod, review, workload
 from tests.support.tools import TIERS
@@ -132,6 +133,19 @@ def test_half_an_emoji_does_no_harm():
 def test_a_name_stays_text():
     output = explain("-", stdin=json.dumps(workload("Job", SMALL, "[red]\x1b[2J:smile:"))).stdout
     assert output.startswith("Job default/[red]\\x1b[2J:smile:: tier small")
+
+
+@pytest.mark.parametrize(
+    ("own", "others", "cause"),
+    [
+        (node("a", cpu=1), [node("b")], "a node takes the pod as it is"),
+        (node("a", {OS: "windows"}), [], "a new node would not change that"),
+    ],
+)
+def test_the_trace_says_why_a_pod_that_is_left_alone_is_not_loose(tmp_path, own, others, cause):
+    (policy := tmp_path / "policy.yaml").write_text("tiers: {default: {nodeSelector: {pool: a}}}")
+    stdin = yaml.dump_all([pod("2"), own, *others])
+    assert f"alone      no tier, since {cause}" in explain("-", "--policy", str(policy), stdin=stdin).stdout
 
 
 def test_a_request_that_is_valid_and_surely_not_meant_gets_a_warning():

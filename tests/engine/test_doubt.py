@@ -91,6 +91,12 @@ def test_a_strict_part_that_fails_does_not_keep_a_pod_that_another_part_would_le
     assert held(ON_SSD, A, B, node("c", {"disk": "ssd"}), under=policy({"tiers": tiers})) == "alone-labels"
 
 
+def test_a_pod_that_no_node_takes_prefers_the_part_that_may_yet_get_one():
+    tiers = {"w": {"nodeSelector": {"pool": "w"}}, "b": {"nodeSelector": {"pool": "b"}}}
+    tiers["default"] = {"split": [{"tier": name, "percent": 50} for name in "wb"]}
+    assert held(ON_SSD, node("w", {OS: "windows"}), B, under=policy({"tiers": tiers})) == "loose b"
+
+
 def test_a_loose_pod_gets_no_toleration_that_opens_a_closed_tier_or_another_system():
     closed = decided(ON_SSD, A, B, under=rules(b={"tolerations": [TAINT], "namespaces": "other"}))
     assert (closed.outcome, closed.tolerations) == ("loose", [])

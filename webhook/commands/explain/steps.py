@@ -206,13 +206,19 @@ def _outcome_steps(placement: Placement, demand: Demand, policy: Policy, snapsho
             how = "the first part, as its siblings are not known" if division.slot is None else f"slot {division.slot}"
             yield Step("slot", f"of split {division.split.name} the pod gets {how}", {"slot": division.slot})
     elif placement.reason.leaves_alone:
-        cause = "a node takes the pod as it is" if snapshot.nodes else "the policy itself shows that its tier is wrong"
-        yield Step("alone", f"no tier, since {cause}")
+        yield Step("alone", f"no tier, since {_why_not_loose(placement, snapshot)}")
     if placement.follows:
         names = [tier.name for tier in placement.follows]
         yield Step(
             "follows", f"it tolerates tier {listed(names)}, where the pod that it must join may be", {"tiers": names}
         )
+
+
+def _why_not_loose(placement: Placement, snapshot: Snapshot) -> str:
+    if not any(each.rejection and each.may_yet_pass for each in placement.judgements.values()):
+        return "a new node would not change that"
+    has_nodes = snapshot.nodes and snapshot.nodes.labels.all
+    return "a node takes the pod as it is" if has_nodes else "the pod is taken to run as it is, for no node is known"
 
 
 def _hold_steps(hold: Hold, tier: Tier, demand: Demand, policy: Policy) -> Iterator[Step]:

@@ -88,9 +88,9 @@ def _among_parts(
         tried[part] = _choose(own, policy.tiers[part.tier].fallback, trial, policy, survey)
     tiers = {part: each.tier for part, each in tried.items() if each.tier}
     usable = {part: tier for part, tier in tiers.items() if trial.passes(tier) or trial.is_in_doubt(tier)}
-    if not usable:  # As for any tier that fails: the pod is left alone, or waits, before it is called unplaceable.
-        # One strict part does not make the whole split strict.
-        return min(tried.values(), key=lambda each: (each.unplaceable, bool(each.tier and each.tier.strict)))
+    if not usable:
+        # The pod gets the mildest of the parts' results: loose, left alone, waiting for a strict part, or unplaceable.
+        return min(tried.values(), key=lambda p: (p.unplaceable, bool(p.tier and p.tier.strict), p.tier is None))
     division = Division(split, tuple(usable), tuple(usable.values()), *take_slot())
     chosen = tried[division.parts[division.position]]
     how = "its siblings are not known" if division.slot is None else f"the pod has slot {division.slot}"

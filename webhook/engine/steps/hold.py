@@ -54,7 +54,8 @@ def hold_of(
     """`doubt` says why the tier may not take the pod, if the checks found anything. `parts` are those of its split."""
     demand, own = trial.demand, trial.narrowed(tier)
     if is_own_choice(demand, tier):
-        return Hold([own], [own], remark=doubt, fixed_by="the pod selects those nodes itself")
+        cause = "the pod selects those nodes itself" if tier.selects else "its tier has no nodeSelector to drop"
+        return Hold([own], [own], remark=doubt, fixed_by=cause)
     fixed_by = _fixed_by(tier, naming, trial)
     others = [each for each in parts if each is not tier] if pod.spec.topology_spread_constraints else []
     shared: tuple[int, ...] | str = ()

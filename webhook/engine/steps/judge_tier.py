@@ -48,6 +48,11 @@ class Judgement(Struct, frozen=True, gc=False):
         return f"tier {self.tier.name} {self.rejection or 'fits'}"
 
     @property
+    def may_yet_pass(self) -> bool:
+        """Whether the tier would do if an autoscaler brought the right node."""
+        return not (self.by_policy or (self.rejection and self.rejection.firm))
+
+    @property
     def with_advice(self) -> str:
         return f"{self}; {self.rejection.advice}" if self.rejection and self.rejection.advice else str(self)
 
@@ -99,9 +104,7 @@ class Trial:
         return judgement.rejection.doubt or (tier is self._asked_for and isinstance(judgement.rejection, Unproven))
 
     def may_yet_pass(self, tier: Tier) -> bool:
-        """Whether the tier would do if an autoscaler brought the right node."""
-        judgement = self.judgement(tier)
-        return not (judgement.by_policy or (judgement.rejection and judgement.rejection.firm))
+        return self.judgement(tier).may_yet_pass
 
     def runs_as_it_is(self) -> bool:
         """Whether some node takes the pod without a tier. With no nodes to look at, it is taken to."""
