@@ -283,3 +283,11 @@ def test_a_replacement_that_another_policy_sent_elsewhere_stops_all_moves():
     fleet.add("a", "blue-1", admitted_by=BLUE)
     fleet.step()
     assert (fleet.results, fleet.evicted) == (["undecided"], ["a-0"])
+
+
+def test_no_pod_is_evicted_while_an_autoscaler_is_about_to_evict_its_sibling():
+    emptied = node("blue", number=2, taints=[{"key": "karpenter.sh/disrupted", "effect": "NoSchedule"}])
+    fleet = Fleet(GREEN, node("blue"), emptied, node("green"))
+    fleet.deploy("web", ["blue-1", "blue-2"], admitted_by=BLUE)
+    fleet.step()
+    assert (fleet.evicted, fleet.obstacle("web")) == ([], "an autoscaler is emptying a node of its workload")

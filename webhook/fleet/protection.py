@@ -39,9 +39,13 @@ def protection_of(pod: Pod, age: float, node: Node | None, snapshot: Snapshot) -
         for value in (each[key] for each in (pod.annotations, pod.labels) if key in each):
             if _forbids(key, value.strip().lower(), age):
                 return f"it has the mark {key}"
-    if node and any(taint.key in _BEING_EMPTIED for taint in node.taints):
+    if is_being_emptied(node):
         return "an autoscaler is emptying its node already"
     return _tied_by_volume(pod, snapshot)
+
+
+def is_being_emptied(node: Node | None) -> bool:
+    return node is not None and any(taint.key in _BEING_EMPTIED for taint in node.taints)
 
 
 def _forbids(key: str, value: str, age: float) -> bool:

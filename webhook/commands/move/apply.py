@@ -136,7 +136,7 @@ class Application:
     def _note_changes(self, census: Census) -> None:
         """A listed pod may have gone by itself, or be in place now that its siblings have moved."""
         left, busy = self._left(), {move.workload for move in self._mover.progress.moves}
-        whole = {name for name in {each.workload for each in left} - busy if not why_not_whole(census.live(name))}
+        whole = {name for name in {each.workload for each in left} - busy if not why_not_whole(name, census)}
         astray = {pod.running.uid for workload in whole for pod in census.judged(workload) if pod.is_astray}
         for entry in left:
             if entry.workload in whole and entry.uid not in astray:

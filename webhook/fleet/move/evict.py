@@ -1,10 +1,11 @@
 """The one place that evicts a running pod, and the checks on its workload that come just before."""
 
-from collections.abc import Sequence
-
 from webhook.cluster.api import MERGE_PATCH, Api, ClusterError
 from webhook.engine.pod import Owner
 from webhook.engine.tiers.slots import LEAVING
+from webhook.fleet.move.census import Census
+from webhook.fleet.owners import WorkloadName
+from webhook.fleet.protection import is_being_emptied
 from webhook.fleet.replacing import read_owner
 from webhook.fleet.running import Running
 
@@ -13,11 +14,17 @@ _ROLLING_OUT = "its workload is being rolled out"
 _DEPLOYMENTS_REPLICAS = "deployment.kubernetes.io/desired-replicas"
 
 
-def why_not_whole(pods: Sequence[Running]) -> str | None:
-    """`pods` are all of a workload's that are not terminating."""
+def why_not_whole(workload: WorkloadName, census: Census) -> str | None:
+    """Says why the workload cannot spare a pod now, as far as the watches show."""
+    pods = census.live(workload)
     if len({pod.template.owner for pod in pods}) > 1:
         return _ROLLING_OUT
-    return None if all(pod.ready for pod in pods) else NOT_READY
+    if not all(pod.ready for pod in pods):
+        return NOT_READY
+    # The autoscaler may evict that pod at any moment, and the workload would then lack two.
+    if any(is_being_emptied(census.nodes.get(pod.node or "")) for pod in pods):
+        return "an autoscaler is emptying a node of its workload"
+    return None
 
 
 def objection_to(api: Api, pod: Running, owner: Owner, ready: int) -> str | None:

@@ -111,7 +111,7 @@ class Mover:
             if pod.is_astray and wants(pod) and now >= self.progress.due(workload, pod.running.created, pace.min_age)
             if not census.why_it_stays(pod, include_single=pace.include_single)
         ]
-        if pods and (obstacle := why_not_whole(census.live(workload))):
+        if pods and (obstacle := why_not_whole(workload, census)):
             self.obstacles[workload] = obstacle
             return []
         return sorted(pods, key=lambda pod: not pod.is_under_floor)
