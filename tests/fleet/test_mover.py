@@ -5,7 +5,7 @@ from contextlib import suppress
 
 import pytest
 
-from tests.support.clusters import HOST, node
+from tests.support.clusters import HOST, OS, claim, node, volume
 from tests.support.fleet import Fleet
 from tests.support.pods import pod
 from webhook.cluster.api import ClusterError
@@ -291,3 +291,20 @@ def test_no_pod_is_evicted_while_an_autoscaler_is_about_to_evict_its_sibling():
     fleet.deploy("web", ["blue-1", "blue-2"], admitted_by=BLUE)
     fleet.step()
     assert (fleet.evicted, fleet.obstacle("web")) == ([], "an autoscaler is emptying a node of its workload")
+
+
+@pytest.mark.parametrize(
+    ("mode", "claims", "moves"),
+    [("ReadWriteOnce", "aa", False), ("ReadWriteMany", "aa", True), ("ReadWriteOnce", "ab", True)],
+)
+def test_a_pod_stays_if_a_neighbour_would_keep_its_volume_attached_to_the_node(mode, claims, moves):
+    disks = [volume(name, "late", (OS, "linux")) | {"status": {"phase": "Bound"}} for name in "ab"]
+    fleet = Fleet(GREEN, node("blue"), node("green"))
+    fleet.others += [*disks, *(claim(name, volumeName=name) | {"status": {"accessModes": [mode]}} for name in "ab")]
+    fleet.deploy("web", ["blue-1", "green-1"], admitted_by=BLUE)
+    fleet.deploy("backup", ["blue-1"], admitted_by=BLUE)
+    for name, used in zip(("web-0", "backup-0"), claims, strict=True):
+        fleet.pods[name]["spec"]["volumes"] = [{"name": "data", "persistentVolumeClaim": {"claimName": used}}]
+    fleet.step()
+    shared = "it shares the ReadWriteOnce claim a with another pod on its node"
+    assert (fleet.evicted, fleet.obstacle("web")) == ((["web-0"], None) if moves else ([], shared))

@@ -36,6 +36,8 @@ class Fleet:
         self.policy, self.nodes = policy(rules), list(nodes)
         self.pods, self.owners, self.detours = {}, {}, {}
         self.evicted, self.results, self.placeholders = [], [], {}
+        self.others = []
+        """The cluster's claims and volumes."""
         self.refusals = {}
         """By owner: the status with which evictions are answered, for a dry run and for the real one."""
         self._numbers = itertools.count()
@@ -87,13 +89,16 @@ class Fleet:
 
     def _snapshot(self):
         namespace = {"kind": "Namespace", "metadata": {"name": "default"}}
-        return replace(clusters.snapshot(namespace, *self.nodes), detours=Detours(self.detours, math.inf))
+        return replace(clusters.snapshot(namespace, *self.nodes, *self.others), detours=Detours(self.detours, math.inf))
 
     def find(self, path, **_):
         if "/configmaps/" in path:
             lines = b"\n".join(map(msgspec.json.encode, self.detours.values())).decode()
             return {"data": {"detours.jsonl": lines}}
-        return self.owners.get(path.rpartition("/")[2])
+        name = path.rpartition("/")[2]
+        if "/persistentvolumeclaims/" in path:
+            return next(each for each in reversed(self.others) if each["metadata"]["name"] == name)
+        return self.owners.get(name)
 
     def get(self, _path):
         return {"spec": {"template": {"spec": {"containers": [{"image": "poolfit"}]}}}}

@@ -7,10 +7,11 @@ from webhook.fleet.move.census import Census
 from webhook.fleet.owners import WorkloadName
 from webhook.fleet.protection import is_being_emptied
 from webhook.fleet.replacing import read_owner
-from webhook.fleet.running import Running
+from webhook.fleet.running import Running, decoded
 
 NOT_READY = "not all pods of its workload are ready"
 _ROLLING_OUT = "its workload is being rolled out"
+_ON_MANY_NODES = frozenset(("ReadWriteMany", "ReadOnlyMany"))
 _DEPLOYMENTS_REPLICAS = "deployment.kubernetes.io/desired-replicas"
 
 
@@ -27,8 +28,9 @@ def why_not_whole(workload: WorkloadName, census: Census) -> str | None:
     return None
 
 
-def objection_to(api: Api, pod: Running, owner: Owner, ready: int) -> str | None:
-    """Asks the owner and then the disruption budgets. The watch shows `ready` pods, but it may be behind."""
+def objection_to(api: Api, pod: Running, owner: Owner, census: Census) -> str | None:
+    """Asks the owner, since the watch may be behind, and then the pod's claims and the disruption budgets."""
+    ready = len(census.live(pod.template.workload))
     found = read_owner(api, pod.namespace, owner)
     if isinstance(found, str):
         return found
@@ -42,7 +44,25 @@ def objection_to(api: Api, pod: Running, owner: Owner, ready: int) -> str | None
     # A ReplicaSet that is smaller than its Deployment has given up pods for a new revision, which may not have any.
     if (meta.get("annotations") or {}).get(_DEPLOYMENTS_REPLICAS, str(ready)) != str(ready):
         return _ROLLING_OUT
-    return evict(api, pod, dry_run=True)
+    return _tied_by_neighbour(api, pod, census) or evict(api, pod, dry_run=True)
+
+
+def _tied_by_neighbour(api: Api, pod: Running, census: Census) -> str | None:
+    """The scheduler would bind the replacement to another node, where its volume could never attach."""
+    if not (own := _claims_of(pod)):
+        return None
+    nearby = (each for name in census.workloads if name.namespace == pod.namespace for each in census.live(name))
+    used = {name for each in nearby if each.node == pod.node and each is not pod for name in _claims_of(each)}
+    for name in sorted(own & used):
+        claim = api.find(f"/api/v1/namespaces/{pod.namespace}/persistentvolumeclaims/{name}") or {}
+        if _ON_MANY_NODES.isdisjoint((claim.get("status") or {}).get("accessModes") or ()):
+            return f"it shares the ReadWriteOnce claim {name} with another pod on its node"
+    return None
+
+
+def _claims_of(pod: Running) -> set[str]:
+    sources = (each.persistent_volume_claim for each in decoded(pod.template).given.spec.volumes or ())
+    return {source.claim_name for source in sources if source}
 
 
 def evict(api: Api, pod: Running, *, dry_run: bool = False) -> str | None:

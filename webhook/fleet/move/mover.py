@@ -139,7 +139,7 @@ class Mover:
     def _objection(self, pod: Judged, census: Census) -> str | None:
         owner = owner_of(pod.verdict.pod)
         assert owner
-        return objection_to(self._api, pod.running, owner, len(census.live(pod.running.template.workload)))
+        return objection_to(self._api, pod.running, owner, census)
 
     def _ask_for_room(self, pod: Judged, destination: Destination, census: Census, pace: Pace) -> str:
         workload, own = pod.running.template.workload, self.placeholders.own
