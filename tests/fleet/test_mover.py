@@ -12,7 +12,7 @@ from webhook.cluster.api import ClusterError
 from webhook.cluster.installation import Installation
 from webhook.controller.move_back import goes_back
 from webhook.engine.snapshot.detours import Detour
-from webhook.fleet.move.mover import NO_ROOM, Pace
+from webhook.fleet.move.mover import NO_ROOM, Mover, Pace
 from webhook.fleet.move.placeholders import Placeholders
 
 
@@ -308,3 +308,14 @@ def test_a_pod_stays_if_a_neighbour_would_keep_its_volume_attached_to_the_node(m
     fleet.step()
     shared = "it shares the ReadWriteOnce claim a with another pod on its node"
     assert (fleet.evicted, fleet.obstacle("web")) == ((["web-0"], None) if moves else ([], shared))
+
+
+def test_a_move_that_is_interrupted_before_its_eviction_does_not_count_as_begun():
+    def interrupt(_progress):
+        raise KeyboardInterrupt
+
+    fleet = on_blue("web")
+    fleet.mover = Mover(fleet, Installation(), fleet.mover.placeholders, print, interrupt)
+    with suppress(KeyboardInterrupt):
+        fleet.step()
+    assert (fleet.evicted, fleet.mover.progress.moves) == ([], [])

@@ -163,13 +163,9 @@ class Application:
 
     def _before_eviction(self, progress: Progress) -> None:
         """The webhook may have gone down or got another policy since the last eviction."""
-        try:
-            check_webhook(self._api, self._installation, self._policy, progress.moves[-1].workload.namespace)
-            if self._announces:
-                self._announce(progress.moves[-1])
-        except (ClusterError, WebhookError):
-            progress.moves.pop()
-            raise
+        check_webhook(self._api, self._installation, self._policy, progress.moves[-1].workload.namespace)
+        if self._announces:
+            self._announce(progress.moves[-1])
 
     def _announce(self, move: Move) -> None:
         try:

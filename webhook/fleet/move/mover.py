@@ -180,7 +180,11 @@ class Mover:
             if name == self.placeholders.name_for(move.workload) or (placeholder and placeholder.node == node):
                 self.placeholders.remove(name)
         self.progress.begin(move, pod.running.created)
-        self._commit(self.progress)
+        try:
+            self._commit(self.progress)
+        except BaseException:
+            self._end(move)
+            raise
         self._reserved[move.workload] = pod.verdict.pod, node
         if refusal := evict(self._api, pod.running):
             self._end(move)
