@@ -295,6 +295,13 @@ def test_a_pool_whose_nodes_are_all_cordoned_gets_no_pod():
     assert (held(pod(), cordoned, B), held(pod(), cordoned, A2, B)) == ("loose a", "placed a")
 
 
+def test_a_zone_whose_nodes_are_all_cordoned_is_a_doubt_for_the_pods_that_need_it():
+    cordoned = {**node("a", {ZONE: "y"}, 3), "spec": {"taints": [TAINT], "unschedulable": True}}
+    pods = pod(), pod(nodeSelector={ZONE: "y"}), spread()
+    assert [held(each, A, cordoned, B, B_IN_Y) for each in pods] == ["placed a", "loose a", "loose a"]
+    assert {held(each, A, cordoned, node("a", {ZONE: "y"}, 2, [TAINT]), B, B_IN_Y) for each in pods} == {"placed a"}
+
+
 def test_a_tier_of_one_gke_pool_is_never_elastic():
     selector = {"cloud.google.com/gke-nodepool": "nap-x"}
     nodes = node("a", selector), node("b", cpu=8)

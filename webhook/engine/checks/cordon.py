@@ -1,5 +1,6 @@
-"""One cordoned node is a passing state. A pool whose nodes are all cordoned is being emptied."""
+"""A tier is in doubt if the pod would have to wait for a cordoned node, as when a pool or a zone is being emptied."""
 
+from webhook.engine.basics.wording import listed
 from webhook.engine.checks.demand import Demand
 from webhook.engine.checks.rejection import Rejection
 from webhook.engine.checks.sieve import Candidates
@@ -7,15 +8,27 @@ from webhook.engine.nodes.taints import CORDON
 
 
 class Cordoned(Rejection, frozen=True):
+    where: str = ""
     doubt = True
 
     def __str__(self) -> str:
-        return "has only cordoned nodes"
+        return f"has only cordoned nodes{self.where}"
 
 
 def check_cordon(demand: Demand, usable: Candidates) -> Cordoned | None:
     """A pool whose nodes are made to measure passes while it can make a node for the pod."""
-    nodes = usable.nodes
-    if not nodes.members or nodes.members & ~usable.index.cordoned or nodes.elastic or usable.declared:
+    nodes, cordoned, labels = usable.nodes, usable.index.cordoned, usable.index.labels
+    if not nodes.members & cordoned or nodes.elastic or usable.declared:
         return None
-    return None if CORDON.is_tolerated_by(demand.spec.tolerations or ()) else Cordoned()
+    if CORDON.is_tolerated_by(demand.spec.tolerations or ()):
+        return None
+    if not nodes.members & ~cordoned:
+        return Cordoned()
+    if not usable.now & cordoned:
+        return None
+    if not (others := (usable.now | usable.later) & ~cordoned):
+        return Cordoned(" that would take the pod")
+    for key in (each.key for each in demand.domains if each.key not in usable.index.host_keys):
+        if closed := labels.values(key, usable.now) - labels.values(key, others):
+            return Cordoned(f" in {listed([key])}={listed(sorted(closed), 4)}, which the pod may need")
+    return None
