@@ -138,6 +138,7 @@ ARM_IN_A = node("a", {ZONE: "x", ARCH: "arm64"}, 2, [TAINT], cpu=16)
         (pod(), (A, ARM_IN_A, node("b", {ARCH: "arm64"})), "arm64"),
         (pod(), (ARM_IN_A, B), None),
         (pod(affinity=affinity([(ARCH, "In", "amd64", "arm64")])), (A, ARM_IN_A, B), None),
+        (pod(affinity=affinity([(ARCH, "In", "amd64")], [(ZONE, "In", "x")])), (A, ARM_IN_A, B), "amd64"),
     ],
 )
 def test_our_toleration_opens_no_second_architecture(manifest, nodes, expected):

@@ -12,10 +12,14 @@ _COMMONEST = "amd64"
 
 
 def is_up_to_us(demand: Demand, tier: Tier) -> bool:
-    """Whether our tolerations decide which architectures the pod can reach, with no word on that from pod or tier."""
+    """Whether the tier has tolerations, and neither it nor the pod names an architecture.
+
+    An affinity names one only if each of its terms does, since a node need meet only one of them.
+    """
     keys = [*tier.selects, *(each.key for each in tier.tolerations)]
-    keys += [each.key for any_of in demand.labels for expressions in any_of for each in expressions]
-    return bool(tier.tolerations) and not any(key.endswith(ARCH) for key in keys)
+    if not tier.tolerations or any(key.endswith(ARCH) for key in keys):
+        return False
+    return not any(all(any(each.key.endswith(ARCH) for each in term) for term in terms) for terms in demand.labels)
 
 
 @lru_cache(maxsize=1024)
