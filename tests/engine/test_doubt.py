@@ -439,6 +439,18 @@ def test_a_node_pool_declares_its_tiers_future_nodes(members, manifest, expected
     assert held(manifest, POOL, *members, *SYSTEM, under=KARPENTER) == expected
 
 
+def test_a_node_pools_largest_node_offers_less_by_what_is_reserved():
+    under = rules(nodeSelector={"karpenter.sh/nodepool": "a"}, reserved={"cpu": 2})
+    assert [held(pod(cpu), POOL, *SYSTEM, under=under) for cpu in ("12", "13")] == ["placed a", "alone-size"]
+
+
+@pytest.mark.parametrize(("zone", "expected"), [("y", "placed a"), ("z", "alone-volume")])
+def test_a_node_pool_reaches_a_volume_whose_zone_has_the_csi_drivers_own_key(zone, expected):
+    key = "topology.ebs.csi.aws.com/zone"
+    objects = claim(volumeName="v"), volume("v", "", (key, zone)), node("c", {key: zone}), POOL, *SYSTEM
+    assert held(CLAIMING, *objects, under=KARPENTER) == expected
+
+
 def test_a_node_pool_with_a_limit_of_zero_brings_no_node():
     stopped, cordoned = node_pool("a", limits={"cpu": 0}), {**SMALL, "spec": {"unschedulable": True}}
     assert held(pod(), stopped, B, under=KARPENTER) == "alone-size"

@@ -19,6 +19,8 @@ _UNCONSTRAINED = {
     ZONE: (),
     "topology.kubernetes.io/region": (),
 }
+# CSI drivers label a node with its zone once it runs, and Karpenter reads these keys as the zone.
+_ZONE_OF_DRIVERS = ("topology.ebs.csi.aws.com/zone", "topology.disk.csi.azure.com/zone")
 _SIZE_LABELS = {
     "instance-cpu": (CPU, 1000),
     "sku-cpu": (CPU, 1000),
@@ -57,7 +59,7 @@ class NodePool(Struct, frozen=True):
                 labels[key] = values
         if any(map(_allows_only_arm, self.requirements)):
             labels[ARCH] = frozenset(("arm64",))
-        return labels
+        return {**dict.fromkeys(_ZONE_OF_DRIVERS, labels[ZONE]), **labels} if ZONE in labels else labels
 
     @property
     def names_types(self) -> bool:

@@ -151,7 +151,7 @@ class NodeIndex:
             room={**devices, **tier.room},
             taints=tuple(Node("", taints=pool.taints).untolerated(tier.tolerations)),
             elastic=True,
-            ceiling=pool.ceiling,
+            ceiling={name: most and max(most - tier.reserved.get(name, 0), 1) for name, most in pool.ceiling.items()},
             complete=True,
         )
 
