@@ -156,6 +156,8 @@ def test_a_file_saved_on_windows_reads_the_same(encoding):
         (listing(node(), node("b", cpu="many")), (), "<stdin>, item 2: Node b: 'many' is not a quantity"),
         (listing(node(pool='a" }')), (), "item 1: Node a-1: 'a\" }' is not a valid label value"),
         (listing(node(taints=["a b Never"])), (), "has the effect 'Never'"),
+        (listing(node_pool("a", taints=[{"key": "x"}])), (), "NodePool a: the taint x has the effect ''"),
+        (listing(node_pool("a b")), (), "NodePool a b: 'a b' is not a valid label value"),
         (listing(node(), {"kind": "DaemonSet", "metadata": {"name": "d"}}), (), "item 2: DaemonSet d: "),
         (listing(node(pool=None, labels={"rack": "1"})), (), "--by LABEL; labels to choose from: rack"),
         (listing(node(labels={"team": "x"})), ("--by", "teams"), "did you mean 'team'?"),

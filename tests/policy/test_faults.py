@@ -50,6 +50,7 @@ tiers:
         ("moveBack: {window: '22:00-24:30'}", "is not a time of day"),
         ("moveBack: {window: '00:00-24:00'}", "ends when it starts"),
         ("tiers:\n  a: {}\n  b:\n    split: [{tier: a, percent: 100}]\n    strict: true", "p.yaml:5: tiers.b.strict"),
+        (f"machines: {{resourceName: cpu, types: [{TYPE}]}}", "machines.resourceName: 'cpu' is no extended resource"),
         ("zzz: red", "unknown key; valid keys: apiVersion, mode"),
         ("- a", "a policy is a mapping"),
         ("tiers: [a]", "tiers: expected a mapping"),

@@ -25,6 +25,7 @@ from webhook.cluster.resources import (
 )
 from webhook.documents.objects import Found
 from webhook.engine.nodes.node import Node
+from webhook.engine.nodes.node_pool import NodePool
 from webhook.engine.nodes.storage import Storage
 from webhook.engine.nodes.volumes import FreeVolumes
 from webhook.engine.snapshot.detours import Detours
@@ -82,7 +83,7 @@ class Objects:
         shape = found.read(resource.shape)
         try:
             kept = shape.keep()
-            if isinstance(kept, Node):
+            if isinstance(kept, Node | NodePool):
                 kept.check()
         except ValueError as error:
             raise found.error(str(error)) from None

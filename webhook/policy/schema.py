@@ -14,6 +14,7 @@ from webhook.policy.values import (
     Amounts,
     AttributeValue,
     Duration,
+    ExtendedResource,
     LabelKey,
     LabelValue,
     MachineName,
@@ -212,7 +213,7 @@ class MachinesSection(Section):
     """The tier for peer pods that ask for none."""
     overhead: OverheadSection | None = None
     """What the guest system takes of a VM. It is added to the size of each pod that states one."""
-    resource_name: LabelKey = VM
+    resource_name: ExtendedResource = VM
     """The extended resource that stands for a VM: POD_VM_EXTENDED_RESOURCE in the peer-pods webhook."""
     types: list[MachineTypeSection] = []
 

@@ -94,6 +94,12 @@ def _check_resource_name(name: str) -> str:
     raise ValueError(f"no pod can request a resource named {quoted(name)}{hint}")
 
 
+def _check_extended_resource(name: str) -> str:
+    if "/" not in name:
+        raise ValueError(f"{quoted(name)} is no extended resource: those have a domain, as in example.com/vm")
+    return check_label_key(name)
+
+
 def _check_tier_name(name: str) -> str:
     if name.lower() == AUTO:
         raise ValueError(f"{quoted(name)} is reserved for automatic choice; give the tier another name")
@@ -173,6 +179,7 @@ OwnerKind = Annotated[str, AfterValidator(check_owner_kind)]
 MachineName = Annotated[str, AfterValidator(_check_machine_name)]
 GceName = Annotated[str, AfterValidator(_check_gce_name)]
 ResourceName = Annotated[str, AfterValidator(_check_resource_name)]
+ExtendedResource = Annotated[str, AfterValidator(_check_extended_resource)]
 Text = Annotated[str, WithJsonSchema(_SCALAR)]
 Amount = Annotated[str, WithJsonSchema({"type": ["string", "number"]})]
 Duration = Annotated[str, AfterValidator(_check_duration)]

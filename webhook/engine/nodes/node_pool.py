@@ -5,6 +5,8 @@ from collections.abc import Callable, Iterable
 
 from msgspec import Struct
 
+from webhook.engine.nodes.label_syntax import check_label_key, check_label_value
+from webhook.engine.nodes.node import Node
 from webhook.engine.nodes.node_kind import ARCH, OS, ZONE
 from webhook.engine.nodes.selectors import INTEGER, accepted
 from webhook.engine.nodes.taints import Taint
@@ -45,6 +47,14 @@ class NodePool(Struct, frozen=True):
     """The template's labels are among these, each as an `In` with one value."""
     taints: tuple[Taint, ...] = ()
     limits: Resources = {}
+
+    def check(self) -> None:
+        """Raises ValueError for what an API server would have refused, as `Node.check` does."""
+        Node(self.name, taints=self.taints).check()
+        for each in self.requirements:
+            check_label_key(each.key)
+            for value in each.values or () if each.operator == "In" else ():
+                check_label_value(value)
 
     def labels(self, candidates: Callable[[str], Iterable[str]]) -> dict[str, frozenset[str]]:
         """Returns the values that each label can have. Where they are not listed, `candidates` gives those to try."""
