@@ -1,5 +1,6 @@
 const FIRST_WORKLOADS = 25;
 const MORE_WORKLOADS = 500;
+const LABEL_FIELDS = ["pool", "was", "now"];
 
 function unpack(id) {
   const text = atob(document.getElementById(id).textContent);
@@ -31,7 +32,8 @@ function tableRow(row, headers) {
     cell.className = header.className;
     Object.assign(cell.dataset, { field: header.dataset.field, label: header.textContent });
     // A label has no space, and would otherwise break in the middle of a word.
-    const parts = row[header.dataset.field].toLocaleString("en").split(/(?<==)/);
+    const text = row[header.dataset.field].toLocaleString("en");
+    const parts = LABEL_FIELDS.includes(header.dataset.field) ? text.split(/(?<==)/) : [text];
     cell.append(...parts.flatMap((part, at) => (at ? [document.createElement("wbr"), part] : [part])));
   }
   return element;
