@@ -248,3 +248,11 @@ def test_a_price_table_is_read_with_the_headers_of_a_vendors_page(suggest):
 def test_a_pattern_that_fits_no_type_is_named(suggest):
     said = suggest(TWO_SHAPES, "--match=c.*", "--match=x.*", "--exclude=c").said
     assert re.findall(r"(--\w+ \S+) fits no type", said) == ["--match 'x.*'", "--exclude 'c'"]
+
+
+def test_pods_without_requests_and_pods_now_on_spot_are_pointed_out(suggest):
+    spot = node("node", {"karpenter.sh/capacity-type": "spot"})
+    found = suggest([deployment("bare", 3, None, None), running("web", pod("1", "1Gi")), spot])
+    assert "also for the 1 pod now on spot" in found.said
+    for text in (found.said, " ".join(found.plan()["notes"])):
+        assert "limit on pods: 3 pods of Deployment default/bare" in text

@@ -1,13 +1,14 @@
 """The pods to plan for, by workload."""
 
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
 from msgspec import Struct
 
+from webhook.engine.basics.wording import counted, listed
 from webhook.engine.nodes.node import Node
 from webhook.engine.pod import Pod
 from webhook.engine.snapshot.snapshot import NO_CLUSTER, Snapshot
@@ -60,3 +61,9 @@ class Inventory:
         for group in self.groups:
             counts[group.template] += group.pods
         return counts
+
+
+def note_on_unsized(pods: Counter[WorkloadName]) -> Iterator[str]:
+    if pods:
+        names = f"{counted(pods.total(), 'pod')} of {listed([*map(str, pods)], 3)}"
+        yield f"Pods that request neither CPU nor memory count only towards a node's limit on pods: {names}."

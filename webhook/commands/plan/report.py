@@ -1,5 +1,6 @@
 """A whole plan, and what a reader must know to take its figures rightly."""
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,7 +10,7 @@ from webhook.commands.plan.comparison import Comparison, compare
 from webhook.commands.plan.estimate import Estimate, estimate
 from webhook.commands.plan.forecast import Forecast
 from webhook.commands.plan.gate import NO_LIMITS, Gate, Limits, gate_of
-from webhook.commands.plan.inventory import Inventory
+from webhook.commands.plan.inventory import Inventory, note_on_unsized
 from webhook.commands.plan.progress import SILENT, Progress
 from webhook.commands.plan.running_pods import Line, all_lines, as_rows
 from webhook.commands.plan.split_replicas import divided
@@ -21,6 +22,7 @@ from webhook.engine.basics.wording import counted, listed
 from webhook.engine.quantity import CPU, MEMORY, PODS
 from webhook.engine.tiers.policy import Policy
 from webhook.engine.tiers.tier import Tier
+from webhook.fleet.owners import WorkloadName
 
 _LEFT_OUT = (
     "The estimate packs requests tightly, with all pods running at once. It leaves out pod affinity, topology spread, "
@@ -53,6 +55,7 @@ class Report:
     def notes(self) -> list[str]:
         before = self.comparison.before if self.comparison else None
         notes = [*_on_modes(self.estimate, before), *_on_tiers(self.estimate), *_on_pods(self.estimate)]
+        notes += note_on_unsized(_unsized(self.inventory, self.estimate))
         notes += self.estimate.pricing.notes([use.tier for use in self.estimate.pools.values()])
         if self.running:
             notes.append("poolfit moves no pod: one changes pool only when it is next created.")
@@ -127,6 +130,15 @@ def _on_tiers(estimate: Estimate) -> Iterator[str]:
 
 def _wastes_accelerators(forecast: Forecast, tier: Tier, estimate: Estimate) -> bool:
     return not forecast.demand.accelerators and bool(estimate.policy.accelerators_in(tier.room))
+
+
+def _unsized(inventory: Inventory, estimate: Estimate) -> Counter[WorkloadName]:
+    pods: Counter[WorkloadName] = Counter()
+    for group in inventory.groups:
+        forecast = estimate.forecasts[group.template]
+        if forecast.on_known_nodes and not (forecast.machine or any(map(forecast.demand.size.get, (CPU, MEMORY)))):
+            pods[group.workload] += group.pods
+    return pods
 
 
 def _on_pods(estimate: Estimate) -> Iterator[str]:

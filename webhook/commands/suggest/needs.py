@@ -7,13 +7,14 @@ from dataclasses import dataclass
 from functools import cache
 
 from webhook.cluster.installation import Installation
-from webhook.commands.plan.inventory import Group, Inventory
+from webhook.commands.plan.inventory import Group, Inventory, note_on_unsized
 from webhook.commands.plan.packing import Size
 from webhook.commands.plan.progress import Progress
 from webhook.commands.suggest.node_types import NodeType, holding
 from webhook.engine.basics.wording import counted, listed
 from webhook.engine.checks.system import WINDOWS
 from webhook.engine.nodes.selectors import NODE_NAME, holds_if_absent, of_pod, unmet
+from webhook.engine.nodes.spot import is_spot
 from webhook.engine.quantity import CPU, MEMORY, PODS
 from webhook.engine.size import pod_size
 from webhook.engine.steps.measure import demand_of
@@ -30,7 +31,7 @@ class Needs:
     sizes: Counter[Size]
     """The number of pods for each pair of millicores and bytes."""
     notes: list[str]
-    """Name the pods that are not meant for the pools."""
+    """Name the pods that are not meant for the pools, and those whose cost may mislead."""
     findings: list[str]
     """Name the pods that are too large for any pool."""
 
@@ -42,6 +43,8 @@ def needs_of(inventory: Inventory, labels: Mapping[str, str], types: list[NodeTy
     largest = [each for each in types if len({other.room for other in holding(types, *each.room)}) == 1]
     sizes: Counter[Size] = Counter()
     left_out: dict[str, Counter[WorkloadName]] = {}
+    spot, on_spot = {name for name, node in inventory.nodes.items() if is_spot(node.labels)}, 0
+    unsized: Counter[WorkloadName] = Counter()
     for group in progress.track(inventory.groups, "Measuring pods", len(inventory.groups)):
         if group.template.is_per_node:
             continue
@@ -58,6 +61,9 @@ def needs_of(inventory: Inventory, labels: Mapping[str, str], types: list[NodeTy
             reason = _TOO_LARGE
         else:
             sizes[size] += group.pods
+            on_spot += min(group.pods, sum(each.node_name in spot for each in group.locations))
+            if not any(size):
+                unsized[group.workload] += group.pods
             continue
         left_out.setdefault(reason, Counter())[group.workload] += group.pods
     lines = {
@@ -65,7 +71,10 @@ def needs_of(inventory: Inventory, labels: Mapping[str, str], types: list[NodeTy
         for reason, pods in left_out.items()
     }
     findings = [lines.pop(_TOO_LARGE)] if _TOO_LARGE in lines else []
-    return Needs(sizes, list(lines.values()), findings)
+    notes = [*lines.values(), *note_on_unsized(unsized)]
+    if on_spot:
+        notes.append(f"The figures are for on-demand nodes, also for the {counted(on_spot, 'pod')} now on spot.")
+    return Needs(sizes, notes, findings)
 
 
 def reserved_on_each_node(inventory: Inventory, labels: Mapping[str, str]) -> Counter[str]:
