@@ -185,6 +185,16 @@ def test_a_split_is_mended_whatever_its_slots_but_only_once_there_is_room(how, l
     assert (all("new" not in name for name in fleet.evicted), fleet.placeholders) == (True, {})
 
 
+def test_pods_from_audit_mode_hold_no_slot_and_so_leave_before_those_that_do():
+    fleet = Fleet(SPLIT, node("steady"), node("spot"))
+    fleet.deploy("web", ["steady-1"] * 2)
+    for number in range(2):
+        fleet.add("web", "steady-1", name=f"audited-{number}", admitted_by=SPLIT | {"mode": "audit"})
+    census = fleet.census()
+    [workload] = census.workloads
+    assert [each.running.name for each in census.judged(workload) if each.is_astray] == ["audited-0", "audited-1"]
+
+
 def overflowed_split(steady=16):
     """The pods of the slots 2 and 3 belong on spot."""
     fleet = Fleet(SPLIT, node("steady", cpu=steady), node("spot"))

@@ -45,6 +45,7 @@ class Location(Struct, frozen=True, eq=False, gc=False):
         record, owner = record_of(pod) or Record(v=1, applied=False), owner_of(pod)
         decided = record.applied and record.reason != Reason.UNREADABLE_NAMESPACE
         ordinal = ordinal_of(pod, owner) if owner else None
+        slot = record.slot_for(pod) if decided else None  # In audit mode a record names a slot, and none is taken.
         return cls(
             pod.spec.node_name,
             pod.spec.tolerations or (),
@@ -52,7 +53,7 @@ class Location(Struct, frozen=True, eq=False, gc=False):
             record.tier if decided else None,
             still_present(pod, record),
             owner.uid or owner.name if owner else None,
-            record.slot_for(pod) if ordinal is None else ordinal,
+            slot if ordinal is None else ordinal,
             ordinal is not None,
             record.loose or record.detour > 0,
         )
