@@ -98,11 +98,14 @@ def test_blue_to_green_moves_what_may_move_and_names_all_that_is_left(stage, nam
 def test_a_budget_holds_and_a_replacement_that_is_not_ready_stops_its_workload(stage, namespace):
     for name in ("guarded", "broken"):
         deploy(stage, namespace, name, replicas=3)
+    stage.cluster.kubectl("create", "serviceaccount", "gone", "-n", namespace)
+    deploy(stage, namespace, "refused", pod(serviceAccountName="gone"))
     budget = {"maxUnavailable": 0, "selector": {"matchLabels": {"app": "guarded"}}}
     stage.cluster.create(
         {"apiVersion": "policy/v1", "kind": "PodDisruptionBudget", "metadata": {"name": "b"}, "spec": budget}, namespace
     )
-    stage.wait_for(namespace, {"blue": 6})
+    stage.wait_for(namespace, {"blue": 8})
+    stage.cluster.kubectl("delete", "serviceaccount", "gone", "-n", namespace)
     stage.cluster.add_node("green", {"pool": "green"})
     stage.use(GREEN)
     stage.kubelets.starts = lambda _: False
@@ -110,6 +113,7 @@ def test_a_budget_holds_and_a_replacement_that_is_not_ready_stops_its_workload(s
     assert (code, [each["metadata"]["labels"]["app"] for each in stage.evicted(namespace)]) == (1, ["broken"])
     told = reasons(done["move"])
     assert ("disruption budget" in told["guarded"], "did not become ready" in told["broken"]) == (True, True)
+    assert "its replacement would be refused" in told["refused"]
 
 
 def test_a_change_of_policy_stops_the_move_and_the_report_names_a_pod_that_came_meanwhile(stage, namespace):

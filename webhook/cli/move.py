@@ -53,7 +53,7 @@ def move(
     if source is not None and "=" not in source[1:]:
         fail(f"--from takes LABEL=VALUE, not {quoted(source)}")
     try:
-        pace = Pace(at_once, patience=parse_duration(wait), include_single=include_single)
+        pace = Pace(at_once, patience=parse_duration(wait), include_single=include_single, rehearses=True)
     except ValueError as error:
         fail(f"--wait: {error}")
     key, _, value = (source or "").partition("=")

@@ -4,6 +4,7 @@ from webhook.cluster.api import MERGE_PATCH, Api, ClusterError
 from webhook.engine.pod import Owner
 from webhook.engine.tiers.slots import LEAVING
 from webhook.fleet.move.census import Census
+from webhook.fleet.move.rehearse import why_irreplaceable
 from webhook.fleet.owners import WorkloadName
 from webhook.fleet.protection import is_being_emptied
 from webhook.fleet.replacing import read_owner
@@ -28,7 +29,7 @@ def why_not_whole(workload: WorkloadName, census: Census) -> str | None:
     return None
 
 
-def objection_to(api: Api, pod: Running, owner: Owner, census: Census) -> str | None:
+def objection_to(api: Api, pod: Running, owner: Owner, census: Census, *, rehearses: bool) -> str | None:
     """Asks the owner, since the watch may be behind, and then the pod's claims and the disruption budgets."""
     ready = len(census.live(pod.template.workload))
     found = read_owner(api, pod.namespace, owner)
@@ -44,7 +45,8 @@ def objection_to(api: Api, pod: Running, owner: Owner, census: Census) -> str | 
     # A ReplicaSet that is smaller than its Deployment has given up pods for a new revision, which may not have any.
     if (meta.get("annotations") or {}).get(_DEPLOYMENTS_REPLICAS, str(ready)) != str(ready):
         return _ROLLING_OUT
-    return _tied_by_neighbour(api, pod, census) or evict(api, pod, dry_run=True)
+    objection = _tied_by_neighbour(api, pod, census) or evict(api, pod, dry_run=True)
+    return objection or (why_irreplaceable(api, found) if rehearses else None)
 
 
 def _tied_by_neighbour(api: Api, pod: Running, census: Census) -> str | None:

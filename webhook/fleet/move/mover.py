@@ -38,6 +38,8 @@ class Pace(NamedTuple):
     retry: float = 1
     """Seconds before a workload that could not move is looked at again."""
     include_single: bool = False
+    rehearses: bool = False
+    """Whether to try each replacement as a dry run first. The controller may not create teams' pods."""
 
 
 class Mover:
@@ -132,14 +134,14 @@ class Mover:
             submitted, origin = pod.verdict.pod, pod.running.node
             nodes = [room.find(submitted, each.decision.added, origin, each.nodes) for each in destinations]
             if all(nodes):
-                return self._objection(pod, census) or self._evict(pod, destinations[-1], nodes[-1], census, pace)
+                return self._objection(pod, census, pace) or self._evict(pod, destinations[-1], nodes[-1], census, pace)
             lacking = lacking or (pod, destinations[nodes.index(None)])
         return self._ask_for_room(*lacking, census, pace) if lacking else "its replacement would get the same place"
 
-    def _objection(self, pod: Judged, census: Census) -> str | None:
+    def _objection(self, pod: Judged, census: Census, pace: Pace) -> str | None:
         owner = owner_of(pod.verdict.pod)
         assert owner
-        return objection_to(self._api, pod.running, owner, census)
+        return objection_to(self._api, pod.running, owner, census, rehearses=pace.rehearses)
 
     def _ask_for_room(self, pod: Judged, destination: Destination, census: Census, pace: Pace) -> str:
         workload, own = pod.running.template.workload, self.placeholders.own
@@ -149,7 +151,7 @@ class Mover:
                 if placeholder.node:  # A node was bought that does not take the pod, and that must not go on.
                     self.progress.back_off(workload, pace.min_age)
         elif len(own) < max(pace.at_once, _LEAST_PLACEHOLDERS):
-            if objection := self._objection(pod, census):
+            if objection := self._objection(pod, census, pace):
                 return objection
             try:
                 with census.occupancy.without(pod.verdict.pod, pod.running.node):
@@ -168,7 +170,7 @@ class Mover:
         try:
             if is_paused or is_marked:
                 time.sleep(detours.NEWS_SECONDS / 2)
-            objection = self._objection(pod, census) if is_paused or is_marked else None
+            objection = self._objection(pod, census, pace) if is_paused or is_marked else None
             obstacle = objection or self._begin(move, pod, node, census, pace)
         finally:
             if is_marked and obstacle:
