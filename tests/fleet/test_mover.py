@@ -318,6 +318,10 @@ def test_a_pod_stays_if_a_neighbour_would_keep_its_volume_attached_to_the_node(m
     fleet.step()
     shared = "it shares the ReadWriteOnce claim a with another pod on its node"
     assert (fleet.evicted, fleet.obstacle("web")) == ((["web-0"], None) if moves else ([], shared))
+    if not moves:
+        fleet.pods["web-1"]["spec"]["nodeName"] = "blue-1"
+        fleet.step()
+        assert fleet.evicted == ["web-1"]
 
 
 def test_a_move_that_is_interrupted_before_its_eviction_does_not_count_as_begun():

@@ -30,7 +30,7 @@ def why_not_whole(workload: WorkloadName, census: Census) -> str | None:
 
 
 def objection_to(api: Api, pod: Running, owner: Owner, census: Census, *, rehearses: bool) -> str | None:
-    """Asks the owner, since the watch may be behind, and then the pod's claims and the disruption budgets."""
+    """Asks the owner, since the watch may be behind, and then the disruption budgets and admission."""
     ready = len(census.live(pod.template.workload))
     found = read_owner(api, pod.namespace, owner)
     if isinstance(found, str):
@@ -45,11 +45,10 @@ def objection_to(api: Api, pod: Running, owner: Owner, census: Census, *, rehear
     # A ReplicaSet that is smaller than its Deployment has given up pods for a new revision, which may not have any.
     if (meta.get("annotations") or {}).get(_DEPLOYMENTS_REPLICAS, str(ready)) != str(ready):
         return _ROLLING_OUT
-    objection = _tied_by_neighbour(api, pod, census) or evict(api, pod, dry_run=True)
-    return objection or (why_irreplaceable(api, found) if rehearses else None)
+    return evict(api, pod, dry_run=True) or (why_irreplaceable(api, found) if rehearses else None)
 
 
-def _tied_by_neighbour(api: Api, pod: Running, census: Census) -> str | None:
+def tied_by_neighbour(api: Api, pod: Running, census: Census) -> str | None:
     """The scheduler would bind the replacement to another node, where its volume could never attach."""
     if not (own := _claims_of(pod)):
         return None

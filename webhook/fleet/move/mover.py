@@ -14,7 +14,7 @@ from webhook.engine.snapshot.detours import Detour
 from webhook.engine.tiers.slots import owner_of
 from webhook.fleet.fit import Fit
 from webhook.fleet.move.census import Census, Destination, Judged
-from webhook.fleet.move.evict import evict, mark_leaving, objection_to, why_not_whole
+from webhook.fleet.move.evict import evict, mark_leaving, objection_to, tied_by_neighbour, why_not_whole
 from webhook.fleet.move.placeholders import LIFETIME, Placeholders
 from webhook.fleet.move.progress import Move, Progress
 from webhook.fleet.move.verify import TROUBLES, Result, evicted_pod, replacement_of, result_of
@@ -129,14 +129,17 @@ class Mover:
     def _try(self, pods: list[Judged], census: Census, room: Room, pace: Pace) -> str | None:
         """Starts to move one of a workload's pods, or else says why not."""
         useful = ((pod, destinations) for pod in pods if (destinations := census.destinations(pod)))
-        lacking = None
+        lacking, obstacle = None, "its replacement would get the same place"
         for pod, destinations in islice(useful, _PODS_TRIED):
+            if tie := tied_by_neighbour(self._api, pod.running, census):
+                obstacle = tie
+                continue
             submitted, origin = pod.verdict.pod, pod.running.node
             nodes = [room.find(submitted, each.decision.added, origin, each.nodes) for each in destinations]
             if all(nodes):
                 return self._objection(pod, census, pace) or self._evict(pod, destinations[-1], nodes[-1], census, pace)
             lacking = lacking or (pod, destinations[nodes.index(None)])
-        return self._ask_for_room(*lacking, census, pace) if lacking else "its replacement would get the same place"
+        return self._ask_for_room(*lacking, census, pace) if lacking else obstacle
 
     def _objection(self, pod: Judged, census: Census, pace: Pace) -> str | None:
         owner = owner_of(pod.verdict.pod)
