@@ -108,3 +108,9 @@ def test_a_table_that_is_cut_short_counts_workloads_as_the_summary_does(run):
     output = run([*pods, *NODES], policy=GREEN, flags=("--rows", "2")).stdout
     assert len(set(re.findall(r"default/app-\d", output))) == 2
     assert re.findall(r"(?:and|in) (\d) (?:more )?workloads", output) == ["3", "5", "5"]
+
+
+def test_a_row_for_the_pods_of_a_split_names_no_one_pods_slot(plan):
+    split = {"both": {"split": [{"tier": name, "percent": 50} for name in POOLS]}}
+    report = plan([*on(*["blue"] * 4), *NODES], policy=only(split | POOLS), flags=["--workloads"])
+    assert [(each["pods"], "slot" in each["message"]) for each in report["workloads"]] == [(2, False)] * 2
