@@ -116,6 +116,11 @@ def test_an_unknown_certificate_is_accepted_only_where_kubectl_accepts_it(cluste
     assert is_reached(path) == (kubectl(path).returncode == 0) == (value in ("true", "yes"))
 
 
+def test_a_named_ca_is_not_dropped_for_insecure_skip_tls_verify(cluster):
+    path = of(cluster, "both", {"insecure-skip-tls-verify": True}, token=cluster.token)
+    assert (is_reached(path), kubectl(path).returncode) == (False, 1)
+
+
 def test_nulls_empty_text_dates_and_tabs_are_read_as_kubectl_reads_them(cluster):
     more = {"certificate-authority-data": "", "proxy-url": None, "extensions": None}
     path = of(cluster, "2024-01-01", more, token=cluster.token, exec=None, tokenFile="")
@@ -329,5 +334,5 @@ def test_an_old_ca_without_key_identifiers_is_trusted_and_a_wrong_one_is_not(tmp
 
     with serving(server) as port:
         assert get(tmp_path / "ca.crt") == {}
-        with pytest.raises(ClusterError, match="CERTIFICATE_VERIFY_FAILED"):
+        with pytest.raises(ClusterError, match=r":\d+: \[SSL: CERTIFICATE_VERIFY_FAILED"):
             get(cluster.folder / "ca.crt")

@@ -17,7 +17,7 @@ from urllib.parse import urlencode
 import msgspec
 from msgspec import Struct
 from urllib3 import HTTPHeaderDict
-from urllib3.exceptions import HTTPError
+from urllib3.exceptions import HTTPError, SSLError
 from urllib3.util import Url, create_urllib3_context, parse_url
 
 from webhook.cluster.credentials import Credentials
@@ -216,8 +216,10 @@ class Api:
             yield response
         except ClusterError:
             raise
-        except (HTTPError, OSError, msgspec.DecodeError, _client_error()) as error:
-            raise ClusterError(f"{method} {path}: no usable answer from {self.host}: {error}") from None
+        except (HTTPError, OSError, msgspec.DecodeError, RecursionError, _client_error()) as error:
+            # The official client wraps a TLS error in several lines of its own.
+            cause = error.__context__ if isinstance(error.__context__, SSLError) else error
+            raise ClusterError(f"{method} {path}: no usable answer from {self.host}: {cause}") from None
         finally:
             if response is not None and not response.isclosed():
                 response.close()  # A connection with an unfinished response cannot serve another call.

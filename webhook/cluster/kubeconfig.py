@@ -77,7 +77,11 @@ def access_of(
         raise ValueError("it has no current-context; name one with --context")
     chosen = find("context", context) | {key: name for key, name in (("cluster", cluster), ("user", user_name)) if name}
     user = find("user", chosen["user"]) if chosen.get("user") else {}
-    return Access(find("cluster", chosen.get("cluster", "")), user, chosen.get("namespace", "default"))
+    server = find("cluster", chosen.get("cluster", ""))
+    has_ca = "certificate-authority" in server or "certificate-authority-data" in server
+    if has_ca and server.get("insecure-skip-tls-verify"):
+        raise ValueError("its cluster has both a certificate-authority and insecure-skip-tls-verify; remove one")
+    return Access(server, user, chosen.get("namespace", "default"))
 
 
 def _read(path: Path) -> _Entry:
