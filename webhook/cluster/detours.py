@@ -9,11 +9,10 @@ import msgspec
 from msgspec.structs import replace
 
 from webhook.cluster.api import APPLY_PATCH, Api
-from webhook.cluster.heartbeat import RESCUE, beats_until
 from webhook.cluster.installation import Installation
 from webhook.cluster.resources import Resource
 from webhook.engine.pod import Metadata, View
-from webhook.engine.snapshot.detours import Detour, Detours, Key
+from webhook.engine.snapshot.detours import Detour, Key
 
 log = logging.getLogger(__name__)
 
@@ -70,10 +69,6 @@ def write_stored(api: Api, installation: Installation, detours: Iterable[Detour]
     body = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": {_KEY: text}}
     path, headers = detours_in(installation).path_of(NAME), {"Content-Type": APPLY_PATCH}
     api.call("PATCH", path, body, headers=headers, fieldManager="poolfit-controller", force="true")
-
-
-def read_detours(api: Api, installation: Installation) -> Detours:
-    return Detours(read_stored(api, installation).by_key, beats_until(api, installation, RESCUE))
 
 
 def pause(api: Api, installation: Installation, key: Key, seconds: int) -> None:

@@ -58,9 +58,5 @@ def end_of(found: Object | None) -> float:
     return msgspec.convert(found, _Shape).keep() if found else 0
 
 
-def beats_until(api: Api, installation: Installation, name: str) -> float:
-    return end_of(api.find(lease(installation, name).path_of(name)))
-
-
 def is_beating(api: Api, installation: Installation, name: str = CONTROLLER) -> bool:
-    return time.time() < beats_until(api, installation, name)
+    return time.time() < end_of(api.find(lease(installation, name).path_of(name)))

@@ -93,7 +93,8 @@ class Informer(Generic[Kept]):
             self.known, self._version = self._list()
             self.lists += 1
             self._note_caught_up()
-        # A resumed watch does not say when it has caught up, so the first is a brief one, and its end says so.
+        # A resumed watch gives no sign of having caught up. So after a failure we watch briefly, and count the
+        # end of that watch as the sign.
         seconds, started = _SHORTEST_WATCH if self.fault else self._watch_seconds, time.monotonic()
         for kind, version, data in self._api.watch(resource.path, self._version, resource.query, seconds=seconds):
             item = msgspec.json.decode(data, type=resource.shape)
@@ -108,7 +109,7 @@ class Informer(Generic[Kept]):
             self._note_caught_up()
 
     def _list(self) -> tuple[dict[str, Kept], str]:
-        """A list that was too slow is taken from the API server's cache, which is quick but comes without pages."""
+        """After a slow list has failed, later ones come from the API server's cache: quickly, but without pages."""
         started, query = time.monotonic(), {"resourceVersion": "0"} if self._was_slow else {}
         try:
             return list_all(self._api, self._resource, self._new_map(), **query)

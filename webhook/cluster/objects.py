@@ -77,7 +77,7 @@ class Objects:
     def add(self, found: Found) -> bool:
         """Keeps the object in place of any earlier one of its name, and returns whether its kind is wanted."""
         resource = self._resources.get(found.kind)
-        # Longhorn has a Node of its own, for one. Old manifests have their DaemonSets in the group `extensions`.
+        # The group matters, as Longhorn has a kind Node too. Old manifests have DaemonSets in the group `extensions`.
         if resource is None or found.group not in (None, resource.group, "extensions"):
             return False
         shape = found.read(resource.shape)
@@ -123,6 +123,6 @@ class Objects:
             if has_storage
             else None,
             unseen=tuple(resource.plural for resource in unseen),
-            detours=Detours(served_until=math.inf),  # A preview takes the controller to run, as the policy means it to.
+            detours=Detours(served_until=math.inf),  # A preview assumes that the controller runs.
             device_resources=frozenset(filter(None, list(self[DEVICE_CLASSES].values()))),
         )

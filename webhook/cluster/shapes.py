@@ -74,7 +74,7 @@ class DaemonSetShape(Shape, frozen=True, kw_only=True):
     spec: _Templated
 
     def keep(self) -> Pod:
-        pod_size(self.spec.template.spec)
+        pod_size(self.spec.template.spec)  # Raises ValueError for a bad quantity.
         return self.spec.template
 
 
@@ -108,7 +108,7 @@ class LimitRangeShape(Shape, frozen=True):
         for item in self.spec.limits:
             if item.type == "Container":
                 requests |= item.min | item.max | item.default | item.default_request
-        parse_resources(requests)
+        parse_resources(requests)  # Raises ValueError for a bad quantity.
         return requests
 
 
@@ -122,7 +122,7 @@ class RuntimeClassShape(Shape, frozen=True):
 
     def keep(self) -> PodSpec:
         """Returns what the RuntimeClass adds to a pod."""
-        parse_resources(self.overhead.pod_fixed or {})
+        parse_resources(self.overhead.pod_fixed or {})  # Raises ValueError for a bad quantity.
         return replace(self.scheduling, overhead=self.overhead.pod_fixed)
 
 

@@ -29,12 +29,8 @@ def _key(group: Group) -> bytes:
     return blake2b(ascii(group).encode(), digest_size=16).digest()
 
 
-class _Metadata(Metadata, frozen=True):
-    deletion_timestamp: str | None = None
-
-
 class _Shape(View, frozen=True):
-    metadata: _Metadata = _Metadata()
+    metadata: Metadata = Metadata()
 
     def keep(self) -> Place | None:
         pod = Pod(PodSpec(), self.metadata)

@@ -24,7 +24,8 @@ from webhook.engine.tiers.tier import Tier
 _ANNOTATION_LIMIT = 256 * 1024  # The API server's limit for all annotations of an object together.
 _MESSAGE_LIMIT = 600
 _COST_BYTES = len(f"{DELETION_COST}-{MOST_SLOTS}")
-_LEAST_ROOM = 1024  # With less, a second pass could find room for a shorter record where the first found none.
+# A record needs this many free bytes, so that two passes with messages of different lengths agree on whether it fits.
+_LEAST_ROOM = 1024
 _NO_HOLD = Hold([ANY_NODE], [])
 
 
@@ -56,7 +57,10 @@ def with_change(decision: Decision, pod: Pod, undone: Additions, left: Additions
 
 
 def _to_record(left: Additions, added: Additions, tier: Tier | None, pod: Pod, policy: Policy) -> Additions:
-    """Leaves out of the record whatever a further pass would take back, although this one could not."""
+    """Returns the additions to record: this pass's, and those `left` that this pass could not take back.
+
+    A leftover that the new tier would itself add is not recorded, or the next pass would take it back.
+    """
     if left.narrows:
         left -= undoable(pod, Record(v=1, tier=tier.name if tier else None, added=left), policy)
         # A record has room for one affinity.

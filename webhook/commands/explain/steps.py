@@ -227,7 +227,7 @@ def _hold_steps(hold: Hold, tier: Tier, demand: Demand, policy: Policy) -> Itera
         yield Step("arch", message, {"architectures": list(kept)})
     for index, least in hold.min_domains.items():
         key = listed([(demand.spec.topology_spread_constraints or [])[index].topology_key])
-        message = f"the tier has no node in some {key} yet, so its spread gets minDomains: {least}"
+        message = f"the tier has too few values of {key} so far, so the pod's spread gets minDomains: {least}"
         yield Step("spread", message, {"minDomains": least})
     if hold.ignore_affinity:
         yield Step("spread", "its spread must count the pods of the other parts, so it gets nodeAffinityPolicy: Ignore")

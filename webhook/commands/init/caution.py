@@ -35,11 +35,8 @@ def reasons_to_ask(pool: Pool, usual_arch: str | None) -> Iterator[str]:
         yield "its nodes are spot, and can be taken away"
     if _has_any(pool, {OS: WINDOWS}):
         yield "it runs Windows"
-    if (
-        others := sorted({node.labels[ARCH] for node in pool.nodes if ARCH in node.labels} - {usual_arch})
-        if usual_arch
-        else []
-    ):
+    others = sorted({node.labels[ARCH] for node in pool.nodes if ARCH in node.labels} - {usual_arch})
+    if usual_arch and others:
         yield f"it is {listed(others)}, where most nodes are {usual_arch}"
 
 

@@ -77,13 +77,13 @@ def find_pools(survey: Survey, by: str | None = None) -> tuple[list[Pool], list[
 
 
 def _pool_label(node: Node, keys: Sequence[str]) -> tuple[str, str] | None:
-    """A tier for a pool that GKE made by itself would outlive the pool."""
+    """Returns the label that names the node's pool, or None for a short-lived pool that GKE made by itself."""
     found = next(((key, node.labels[key]) for key in keys if key in node.labels), None)
     return None if found and is_auto_provisioned(dict([found])) else found
 
 
 def _as_declared(pool: Pool, node_pool: NodePool) -> None:
-    """Only what the NodePool lists is certain. Its nodes of today are a sample."""
+    """Takes the pool's taints and labels from its NodePool, since its future nodes may differ from today's."""
     pool.taints = sorted(taint for taint in node_pool.taints if not taint.is_transient)
     listing = {each.key for each in node_pool.requirements if each.operator == "In"} - pool.selector.keys()
     for key, values in sorted(node_pool.labels(lambda _: ()).items()):

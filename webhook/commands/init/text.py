@@ -11,11 +11,11 @@ from webhook.documents.text import InputError
 from webhook.documents.yaml_writer import comment, inline
 from webhook.engine.basics.wording import counted, listed
 from webhook.engine.nodes.node import Node, is_auto_provisioned, is_made_to_measure
+from webhook.engine.nodes.node_kind import INSTANCE_TYPE
 from webhook.engine.nodes.taints import Taint
 from webhook.policy.load import MAX_BYTES
 from webhook.policy.values import amounts_as_written
 
-_INSTANCE_TYPE = "node.kubernetes.io/instance-type"
 _SYSTEM_NAMESPACE = "kube-system"
 
 _NO_AUTO = "\n# First take `auto: false` off the tiers that any pod may be sent to: every tier below has it."
@@ -72,7 +72,7 @@ def in_no_tier(nodes: Sequence[Node]) -> str:
 
 
 def _tier(pool: Pool, reasons: Sequence[str]) -> Iterator[str]:
-    types = sorted({node.labels[_INSTANCE_TYPE] for node in pool.nodes if _INSTANCE_TYPE in node.labels})
+    types = sorted({node.labels[INSTANCE_TYPE] for node in pool.nodes if INSTANCE_TYPE in node.labels})
     summary = counted(len(pool.nodes), "node") + (f": {listed(types, 4)}" if types else "")
     yield f"{inline(pool.name)}: {comment(summary)}"
     yield from (f"  {comment(remark)}" for remark in pool.remarks)

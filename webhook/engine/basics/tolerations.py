@@ -53,7 +53,7 @@ class Toleration(Struct, frozen=True, omit_defaults=True, rename="camel"):
         return shorter and ("Exists" in (self.operator, other.operator) or self.value == other.value)
 
     def is_covered_by(self, others: Iterable["Toleration"]) -> bool:
-        """Of the tolerations that match a NoExecute taint, the first decides how long the pod may stay."""
+        """Whether the others make this one needless. Their order counts: the first match decides on eviction."""
         for other in others:
             if other.key in ("", self.key):
                 if other.covers(self):

@@ -46,9 +46,10 @@ def check_domains(
     elsewhere: Iterable[Candidates],
     by_name: bool,
 ) -> Rejection | None:
-    """`usable` are the tier's nodes that take the pod, and `unsteered` gives those open to it without a tier.
+    """Rejects a tier that lacks a domain, such as a zone, which the pod could use without a tier.
 
-    `elsewhere` are more of the latter, in domains that have no node yet.
+    `usable` are the tier's nodes that take the pod, and `unsteered` gives the nodes that take it without a tier.
+    `elsewhere` are future nodes that would take it without a tier, in domains that have no node yet.
     """
     key, rejection, labels = domains.key, _REJECTIONS.get(domains.tie, LostDomains), usable.index.labels
     if by_name and domains.tie is Tie.UNKNOWN_CLAIM:

@@ -11,7 +11,8 @@ from webhook.engine.pod import Expression
 from webhook.engine.quantity import CPU, MEMORY, is_extended
 from webhook.engine.snapshot.node_index import NodeIndex, TierNodes
 
-_OF_THE_CLUSTER = (OS, ARCH, "/region", "/zone")  # If all nodes agree on one of these, a pool that differs says so.
+# If all nodes agree on one of these labels, a pool at zero is taken to agree too, unless its tier declares otherwise.
+_OF_THE_CLUSTER = (OS, ARCH, "/region", "/zone")
 
 
 class Unproven(Rejection, frozen=True):
@@ -28,7 +29,7 @@ class Unproven(Rejection, frozen=True):
 
 
 class Presumed(Unproven, frozen=True):
-    """The tier probably has it, so the pod should still prefer the tier."""
+    """Every node has what the pod needs, so the tier probably has it too, and the pod should still prefer the tier."""
 
     doubt = True
 
@@ -43,7 +44,10 @@ class UnknownSize(Presumed, frozen=True):
 
 
 def check_evidence(demand: Demand, kind: NodeKind, index: NodeIndex, by_name: bool) -> Unproven | None:
-    """That every node has a label or a device proves little, since the pools without it may be those at zero."""
+    """Finds a device or a label that the pod needs, and that this kind of future node is not known to have.
+
+    If every present node has it, that is a doubt and no proof, since the pools without it may be those at zero.
+    """
     if kind.complete and not kind.elastic:
         return None
     presumed = None

@@ -59,7 +59,7 @@ class Candidates(Struct, frozen=True, gc=False):
         return found.union(*more, *(kind.labels.get(key, ()) for kind in self.declared))
 
     def domains(self, domains: Domains) -> frozenset[str]:
-        """An anti-affinity lets any number of pods onto the nodes without its label, so to it they are a domain too."""
+        """Returns the key's values. To an anti-affinity the nodes without the key are one more, as it allows them."""
         key, found = domains.key, self.values(domains.key)
         if domains.tie is not Tie.ANTI_AFFINITY:
             return found
@@ -77,7 +77,10 @@ class Sieve:
         self._matched: dict[object, int] = {}
 
     def sift(self, nodes: TierNodes, trusted: bool, *, future: bool = False) -> Stages:
-        """With `future`, each member stands for the future nodes that are like it."""
+        """With `future`, each member stands for the future nodes that are like it.
+
+        `trusted` says that the pod named the tier, and so is believed about the tier's system and devices.
+        """
         if not nodes.members or (future and not nodes.more_labels):
             return _NO_STAGES
         demand, index, tier = self._demand, self._index, nodes.tier
@@ -106,7 +109,7 @@ class Sieve:
         )
 
     def _matching(self, wanted: Sequence[AnyOf], also: Labels) -> int:
-        """Remembered, since most tiers declare nothing or the same zones."""
+        """Cached, as most tiers declare the same zones. The pod's two lists of selectors differ in length."""
         if (key := (len(wanted), *also.items())) not in self._matched:
             self._matched[key] = self._index.labels.matching(wanted, also, self._index.host_keys if also else ())
         return self._matched[key]

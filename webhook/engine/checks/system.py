@@ -1,4 +1,4 @@
-"""A pod runs on one operating system. The scheduler does not see to that: it would bind the pod, which then fails."""
+"""A pod runs on one operating system. The scheduler would bind it to a node of another, where it would fail."""
 
 from webhook.engine.basics.reasons import Reason
 from webhook.engine.basics.wording import listed

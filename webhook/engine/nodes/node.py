@@ -37,7 +37,7 @@ class Node(Struct, frozen=True):
         return [taint for taint in self.repelling(tuple(tolerations)) if not taint.is_transient]
 
     def check(self) -> None:
-        """A file may hold what an API server would have refused, and a policy made from it would not load."""
+        """Raises ValueError for what an API server would refuse. From such a file `init` would make a bad policy."""
         if not self.name:
             raise ValueError("it has no name")
         for key, value in (*self.labels.items(), *((taint.key, taint.value) for taint in self.taints)):

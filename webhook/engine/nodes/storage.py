@@ -134,7 +134,7 @@ def _provisioned(claim: str, made_by: StorageClass) -> Reach:
 
 
 def _left_to_chance(nodes: Sequence[AnyOf]) -> tuple[str, ...]:
-    """The claim gets any one of the free volumes, which matters only if they are in different places."""
+    """Returns the topology keys in which the free volumes differ, since the claim may get any one of them."""
     keys = _keys_of(nodes)
     places = sum(len(each.values or (0,)) for any_of in nodes for expressions in any_of for each in expressions)
     return tuple(keys) if places > len(keys) else ()

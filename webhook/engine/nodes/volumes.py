@@ -61,7 +61,7 @@ class FreeVolumes:
 
 
 def _as_labels(class_name: str, volume_mode: str, access_modes: Iterable[str]) -> dict[str, str]:
-    """No real label has a bracket in its key."""
+    """Spells a volume's properties as labels, for the label index. The brackets keep them apart from real ones."""
     return {"(class)": class_name, "(mode)": volume_mode, **{f"({mode})": "" for mode in access_modes}}
 
 
@@ -73,7 +73,7 @@ def _amount(size: Quantity) -> float:
 
 
 def _nodes_with(free: list[Volume], among: int, needed: int) -> Sequence[AnyOf]:
-    """The nodes that have so many of these volumes. There may be thousands, so each key gets one expression."""
+    """Returns a selector for the nodes that reach at least `needed` of the volumes, with one expression a key."""
     volumes = [volume for volume, bit in zip(free, reversed(f"{among:b}"), strict=False) if bit == "1"]
     if not all(volume.nodes for volume in volumes):
         return []

@@ -103,7 +103,7 @@ class Record(Struct, frozen=True, omit_defaults=True, rename="camel"):
     """The controller writes these three: the tiers that it opened, when it last did, and when a gate was lifted."""
 
     def slot_for(self, pod: Pod) -> int | None:
-        """Not that of another owner's pod, from which a template may have been copied."""
+        """Returns the recorded slot, unless the record was copied into a template from another owner's pod."""
         owner = owner_of(pod)
         return self.slot if owner and owner.uid == self.owner else None
 

@@ -24,7 +24,7 @@ class Detour(View, frozen=True, omit_defaults=True):
     step: int
     """0 changes nothing in a decision. It notes that the owner's pods were made again for a changed policy."""
     fingerprint: str
-    """Of the tier as it was then. A detour does not outlast a change to its tier."""
+    """The tier's fingerprint when the step was taken. The detour is disregarded once the tier has another."""
     at: int
     """When the step was taken, in seconds since 1970."""
     name: str = ""
@@ -55,5 +55,5 @@ NO_DETOURS = Detours()
 
 
 def always_replaces(owner: Owner | None) -> bool:
-    """A Job replaces its pods too, but counts each as a failure, and only the Job itself shows whether it can."""
+    """False for a Job, which counts a deleted pod as a failure, and may have no retries left."""
     return owner is not None and owner.kind in _REPLACING and owner.controller is not False

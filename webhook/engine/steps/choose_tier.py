@@ -113,7 +113,7 @@ def _choose(naming: Naming, names: tuple[str, ...], trial: Trial, policy: Policy
 
 
 def _followed(tier: Tier | None, trial: Trial) -> tuple[Tier, ...]:
-    """A selector keeps the pod on its tier, and there the tolerations of other tiers would be of no use."""
+    """Returns the tiers that the pod tolerates to join its partner: none if a selector keeps it on its own tier."""
     return () if tier and tier.selects else trial.to_follow
 
 
@@ -155,7 +155,10 @@ class _Search:
         return Placement(judgement.rejection.reason, message, None, trial.judgements, True, follows=trial.to_follow)
 
     def _selects_other_nodes(self) -> Judgement | None:
-        """A pod that selects Arm, Windows or spot for itself has no use for the tiers of `auto`, and is no misfit."""
+        """Returns a judgement if the pod's own selector, as for Arm, leads past `auto`'s tiers to nodes that take it.
+
+        Such a pod is left alone, and is not unplaceable.
+        """
         trial = self._trial
         if self._naming.tier or not trial.demand.labels:
             return None

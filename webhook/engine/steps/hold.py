@@ -30,7 +30,7 @@ class Hold(Struct, frozen=True, gc=False):
     overflow: tuple[Tier, ...] = ()
     """The overflow tiers that pass the checks for this pod, whether or not they are open to it yet."""
     by_detour: bool = False
-    """Whether those that are not open yet take a detour to open, rather than a toleration."""
+    """Whether an overflow tier is opened by a detour, which makes the pod again, rather than by a toleration."""
     detour: int = 0
     """The step of the detour by which the pod is admitted."""
     honour_taints: tuple[int, ...] = ()
@@ -115,7 +115,7 @@ def _fixed_by(tier: Tier, naming: Naming, trial: Trial) -> str:
 
 
 def _doubt_about(spec: PodSpec, naming: Naming, trial: Trial) -> str:
-    """The doubts that no tier can dispel."""
+    """Returns a doubt that comes from the pod itself, and so holds on any tier."""
     if spec.scheduling_gates and not naming.by_pod:
         return "whoever holds the pod's scheduling gate may give it a selector later"
     if trial.demand.devices and not naming.by_name:

@@ -31,6 +31,7 @@ from webhook.engine.steps.sift import Sifted, Sifter, rejects
 from webhook.engine.tiers.policy import Policy
 from webhook.engine.tiers.tier import Tier
 
+# These stand for a node that exists, and for a future node that is like one.
 _OBSERVED, _LIKE_OBSERVED = NodeKind(complete=True, exists=True), NodeKind(complete=True)
 
 
@@ -80,7 +81,7 @@ class Trial:
         """`partners` are the tiers to which the policy may have sent a pod that this one must run beside."""
         self.demand = demand
         self.of_nodes = _without_devices(demand) if demand.devices else demand
-        """The part of the demand that can be held against a node."""
+        """The demand without the devices that a DeviceClass serves, since no node lists those."""
         self.judgements: dict[str, Judgement] = {}
         self.sifter = Sifter(self.of_nodes, index) if index else None
         self._policy = policy
@@ -97,7 +98,7 @@ class Trial:
         return self.judgement(tier).rejection is None
 
     def is_in_doubt(self, tier: Tier) -> bool:
-        """A lack of evidence is only a doubt for a pod that asks for the tier by name."""
+        """Whether the tier may take the pod after all. If the pod named it, any lack of evidence is only a doubt."""
         judgement = self.judgement(tier)
         if judgement.rejection is None or judgement.by_policy:
             return False
@@ -119,7 +120,7 @@ class Trial:
         return tuple(self._partners)
 
     def architectures(self, tier: Tier) -> frozenset[str]:
-        """Those of the tier's nodes. Without a selector, its nodes are those that its tolerations leave open."""
+        """Returns the architectures of the tier's nodes, or without a selector, of the nodes that it tolerates."""
         if self.sifter is None:
             return tier.architectures
         if tier.selects:
@@ -127,7 +128,7 @@ class Trial:
         return self.sifter.architectures_open_to(tier) | tier.architectures
 
     def usual_architectures(self) -> frozenset[str]:
-        """Those on which the pod could land without poolfit."""
+        """Returns the architectures on which the pod could land without poolfit."""
         return self.sifter.architectures_open_to(ANY_NODE) if self.sifter else frozenset()
 
     def narrowed(self, tier: Tier, also: frozenset[str] = frozenset()) -> Tier:
@@ -237,7 +238,10 @@ def tolerating(tolerations: tuple[Toleration, ...], architectures: frozenset[str
 
 
 def counts_in_vain(domains: Domains, sifted: Sifted) -> LostDomains | None:
-    """With `nodeTaintsPolicy: Honor`, our tolerations make the scheduler count nodes that may not take the pod."""
+    """Finds the domains that a spread would count and never fill, so that its other domains could not fill either.
+
+    With `nodeTaintsPolicy: Honor`, our tolerations make it count nodes that may be too small for the pod.
+    """
     if not domains.honours_taints:
         return None
     usable, now, later, _ = sifted

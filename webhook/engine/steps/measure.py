@@ -54,7 +54,10 @@ def _drivers(spec: PodSpec, volumes: Sequence[Reach]) -> tuple[str, ...]:
 
 
 def _domains(spec: PodSpec, volumes: Sequence[Reach]) -> Iterator[Domains]:
-    """Yields the topology keys that the pod depends on. Hosts are mere capacity, unless unusable ones count too."""
+    """Yields the topology keys in which the pod needs every domain that it would have without a tier.
+
+    Any hosts will do to keep pods apart, unless a spread also counts the hosts that the pod does not select.
+    """
     yield from (Domains(term.topology_key, Tie.AFFINITY) for term in spec.affinity_terms)
     for term in spec.anti_affinity_terms:
         if term.topology_key != HOSTNAME:

@@ -177,7 +177,10 @@ class Policy:
         return twin or replace(tier, guards=tuple(self._guards_of(tier, self.template)))
 
     def _guards_of(self, computed: Tier, template: Tier) -> Iterator[Globs]:
-        """Users choose the name, so a label or toleration that it spells is only for those whom a tier gives it to."""
+        """Yields `namespaces` for each label or toleration that the name spells and that only closed tiers have.
+
+        Users choose the name, and could otherwise spell their way into a closed tier.
+        """
         holders = [
             self._by_label.get((key, value), [])
             for key, values in computed.selects.items()

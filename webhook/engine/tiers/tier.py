@@ -60,7 +60,7 @@ class Tier(NodeKind, frozen=True, eq=False, kw_only=True, dict=True):
 
     @cached_property
     def architectures(self) -> frozenset[str]:
-        """Those that it declares."""
+        """The architectures that the tier declares."""
         return self.labels.get(spelling_in(self.labels, ARCH), frozenset())
 
     def holds_all(self, chosen: Mapping[str, set[str]]) -> bool:
