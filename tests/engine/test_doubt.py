@@ -85,6 +85,13 @@ def test_a_strict_tier_does_not_promise_a_wait_to_a_pod_that_would_bind_and_fail
     assert "runs windows, and the pod is for linux; the pod may never start on tier a" in result.record["message"]
 
 
+@pytest.mark.parametrize("members", [[], [A]], ids=["at zero", "only linux now"])
+def test_a_tier_that_declares_both_systems_takes_only_a_pod_that_selects_one(members):
+    under = rules(nodeLabels={OS: ["linux", "windows"]})
+    pods = pod(), pod(nodeSelector={OS: "linux"})
+    assert [held(each, *members, B, under=under) for each in pods] == ["alone-os", "placed a"]
+
+
 def test_a_strict_part_that_fails_does_not_keep_a_pod_that_another_part_would_leave_alone():
     tiers = {"a": {"nodeSelector": {"pool": "a"}, "strict": True}, "b": {"nodeSelector": {"pool": "b"}}}
     tiers["default"] = {"split": [{"tier": name, "percent": 50} for name in "ab"]}

@@ -79,6 +79,10 @@ class Sifter:
 
     def opens_other_system(self, sifted: Sifted, trusted: bool) -> Rejection | None:
         """In a tier of both systems, the scheduler would bind the pod to either."""
+        for system in sifted.usable.nodes.tier.mixed_systems:
+            kind = NodeKind(labels={OS: frozenset((system,))})
+            if not check_labels(self._demand, kind) and (found := check_system(self._demand, kind.labels[OS], trusted)):
+                return found
         wrong = sifted.now.wrong_system | sifted.later.wrong_system
         return check_system(self._demand, self.index.labels.values(OS, wrong), trusted) if wrong else None
 

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from webhook.engine.basics.globs import Globs
 from webhook.engine.basics.tolerations import Toleration
-from webhook.engine.nodes.node_kind import ARCH, NodeKind
+from webhook.engine.nodes.node_kind import ARCH, OS, NodeKind
 from webhook.engine.nodes.selectors import AnyOf, spelling_in
 from webhook.engine.pod import Expression
 from webhook.engine.quantity import Resources
@@ -62,6 +62,12 @@ class Tier(NodeKind, frozen=True, eq=False, kw_only=True, dict=True):
     def architectures(self) -> frozenset[str]:
         """The architectures that the tier declares."""
         return self.labels.get(spelling_in(self.labels, ARCH), frozenset())
+
+    @cached_property
+    def mixed_systems(self) -> frozenset[str]:
+        """The operating systems that the tier declares, if it declares several."""
+        systems = self.labels.get(spelling_in(self.labels, OS), frozenset())
+        return systems if len(systems) > 1 else frozenset()
 
     def holds_all(self, chosen: Mapping[str, set[str]]) -> bool:
         """Whether every node that has one of the chosen values for each key is this tier's."""
