@@ -223,6 +223,13 @@ def test_without_a_selector_a_pod_gets_no_toleration_that_another_pool_shares_an
     assert decided(following(HOST, **more), A, *objects).tolerations == [TAINT]
 
 
+def test_the_tolerations_of_two_tiers_do_not_add_up_to_those_of_a_windows_pool():
+    other = {"key": "other", "value": "b", "effect": "NoSchedule"}
+    under = rules({"rules": [{"when": {"ownerKind": "Job"}, "tier": "b"}]}, b={"tolerations": [other]})
+    nodes = A, node("b", {ZONE: "y"}, taints=[other]), node("w", {ZONE: "x", OS: "windows"}, taints=[TAINT, other])
+    assert decided(following(ZONE), *nodes, node("c", {ZONE: "z"}), under=under).tolerations == [TAINT]
+
+
 def test_a_loose_pod_that_names_a_windows_tier_keeps_its_tolerations():
     windows = node("a", {OS: "windows"})
     windows["spec"] = {"taints": [TAINT], "unschedulable": True}

@@ -12,7 +12,7 @@ from webhook.engine.nodes.node_kind import HOSTNAME
 from webhook.engine.pod import Pod, PodSpec
 from webhook.engine.snapshot.detours import LOOSE, Detours, always_replaces
 from webhook.engine.snapshot.node_index import ANY_NODE
-from webhook.engine.steps.judge_tier import Trial, counts_in_vain, is_own_choice, tolerating
+from webhook.engine.steps.judge_tier import Trial, counts_in_vain, is_own_choice, tolerating, tolerations_of
 from webhook.engine.steps.name_tier import Naming
 from webhook.engine.tiers.policy import Policy
 from webhook.engine.tiers.slots import owner_of
@@ -148,7 +148,7 @@ def without_selector(opened: Sequence[Tier], by_name: bool, trial: Trial, policy
 
     Without a selector, a toleration opens every pool that has the taint, so all of those are checked.
     """
-    tolerations = tuple(dict.fromkeys(each for tier in opened for each in tier.tolerations))
+    tolerations = tolerations_of(opened)
     if not tolerations:
         return ANY_NODE, ""
     index = trial.sifter.index if trial.sifter else None
@@ -159,7 +159,8 @@ def without_selector(opened: Sequence[Tier], by_name: bool, trial: Trial, policy
     anywhere = trial.narrowed(tolerating(tolerations, declared), kept)
     if sifter := trial.sifter:
         sifted, unsteered = sifter.sift(anywhere, by_name), sifter.sift(ANY_NODE, by_name)
-        if failing := sifter.failing_nodes_opened_by(anywhere, opened[0] if by_name else None):
+        reached = tolerating(tolerations_of([*opened, *trial.to_follow])) if trial.to_follow else anywhere
+        if failing := sifter.failing_nodes_opened_by(reached, opened[0] if by_name else None):
             return ANY_NODE, f", without tolerations, which would open {failing}"
         if any(counts_in_vain(each, sifted) and not counts_in_vain(each, unsteered) for each in trial.demand.domains):
             return ANY_NODE, ", without tolerations, which would make its spread count nodes that do not take it"

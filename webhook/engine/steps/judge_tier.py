@@ -213,22 +213,27 @@ class Trial:
             closed = check_namespace(demand, tier) or check_never(demand, tier) or check_whitelist(demand, tier)
             if closed or not tier.tolerations:
                 continue
-            # The tolerations of two tiers together may open a third.
-            if closed_tier_behind(demand, [*found, tier], self._policy.guarded, sifter.index):
+            opened = [*found, tier]  # The tolerations of two tiers together may open a third.
+            if closed_tier_behind(demand, opened, self._policy.guarded, sifter.index):
                 continue
             sifted = sifter.sift(self.narrowed(tier), by_name := tier is self._asked_for)
-            # Unless the pod must share its partner's host, it may land on any pool that has the tier's taints.
-            reached = tier if shares_host else tolerating(tier.tolerations)
-            if sifter.failing_nodes_opened_by(reached, tier if by_name else None):
+            # Unless the pod must share its partner's host, it may land on any pool that it tolerates.
+            reached = tier if shares_host else tolerating(tolerations_of(opened))
+            asked_for = self._asked_for if self._asked_for in opened else None
+            if sifter.failing_nodes_opened_by(reached, asked_for):
                 continue
             # Another architecture is for a pod that names the tier, or must share its partner's host.
-            archs, named = sifter.sift(tier, by_name).usable.values(ARCH), self.architectures(tier) if by_name else ()
-            is_foreign = usual and not usual.union(named) >= archs | sifter.sift(reached).usable.values(ARCH)
+            archs = sifter.sift(tier, by_name).usable.values(ARCH) | sifter.sift(reached).usable.values(ARCH)
+            is_foreign = usual and not archs <= usual.union(self.architectures(asked_for) if asked_for else ())
             if (is_foreign and not shares_host) or sifter.opens_other_system(sifted, by_name):
                 continue
             if any(sifted.usable.domains(domains) - values for domains, values in reach.items()):
                 found[tier] = sifted.usable
         return found
+
+
+def tolerations_of(tiers: Iterable[Tier]) -> tuple[Toleration, ...]:
+    return tuple(dict.fromkeys(each for tier in tiers for each in tier.tolerations))
 
 
 @lru_cache(maxsize=256)
