@@ -110,7 +110,9 @@ def _pin_blindly(cluster, world, plain, results):
         if ending := endings.get(workload.name):
             result.was_pinned = True
             result.runs_in_tier = ending.runs and not _loss(ending, plain[workload.name])
-            if result.runs_in_tier and result.ending.hold == "alone":
+            # A free volume is made just before its pod, so the server may not have seen it yet.
+            raced = "free local volume" in workload.features and "too little is known" in str(result)
+            if result.runs_in_tier and result.ending.hold == "alone" and not raced:
                 result.needlessly_alone = not _calls_for_caution(world, workload, targets[workload.name][-1])
 
 
