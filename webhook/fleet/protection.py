@@ -9,6 +9,7 @@ from webhook.engine.pod import Pod
 from webhook.engine.snapshot.detours import always_replaces
 from webhook.engine.snapshot.snapshot import Snapshot
 from webhook.engine.tiers.slots import owner_of
+from webhook.fleet.replacing import unknown_to_replace
 from webhook.policy.values import parse_duration
 
 _SAFE_TO_EVICT = "cluster-autoscaler.kubernetes.io/safe-to-evict"
@@ -32,7 +33,7 @@ def protection_of(pod: Pod, age: float, node: Node | None, snapshot: Snapshot) -
     if owner.kind in ("Job", "DaemonSet"):
         return f"it belongs to a {owner.kind}"
     if not always_replaces(owner):
-        return f"a {owner.kind} is not known to replace its pods"
+        return unknown_to_replace(owner)
     if pod.spec.priority_class_name in _CRITICAL:
         return f"it is critical, by its priority class {pod.spec.priority_class_name}"
     for key in MARKS:

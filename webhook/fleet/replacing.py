@@ -39,11 +39,15 @@ def read_owner(api: Api, namespace: str, owner: Owner) -> Object | str:
     """Returns the owner, or else why it cannot be counted on to replace a pod."""
     path = _PATHS.get((owner.api_version, owner.kind))
     if path is None:
-        return f"a {owner.kind} of {owner.api_version} is not known to replace its pods"
+        return unknown_to_replace(owner)
     found = api.find(path.format(namespace, quote(owner.name, safe="")), timeout=10)
     if found is None or found["metadata"]["uid"] != owner.uid or found["metadata"].get("deletionTimestamp"):
         return f"its {owner.kind} is gone, so nothing would replace it"
     return found
+
+
+def unknown_to_replace(owner: Owner) -> str:
+    return f"a {owner.kind} of {owner.api_version} is not known to replace its pods"
 
 
 def _harm_to(job: Object, waiting: int) -> str | None:

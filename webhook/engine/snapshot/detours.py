@@ -12,6 +12,7 @@ DETOUR = "poolfit.dev/detour"
 LOOSE = 99
 """The last step of a detour. Step 1 opens the tier's first overflow tier, step 2 the second too, and so on."""
 _REPLACING = frozenset(("ReplicaSet", "StatefulSet", "ReplicationController"))
+_BUILT_IN = ("apps/v1", "v1", "")  # OpenKruise has a StatefulSet too. A pod in a file of tests may name no version.
 
 Key = tuple[str, str, str]
 """A namespace, an owner's UID and a tier. Anyone can name any owner, so the namespace is part of it."""
@@ -56,4 +57,4 @@ NO_DETOURS = Detours()
 
 def always_replaces(owner: Owner | None) -> bool:
     """False for a Job, which counts a deleted pod as a failure, and may have no retries left."""
-    return owner is not None and owner.kind in _REPLACING and owner.controller is not False
+    return bool(owner and owner.kind in _REPLACING and owner.api_version in _BUILT_IN and owner.controller is not False)
