@@ -1,6 +1,5 @@
 """What a policy does to one pod, cut down to what a plan needs, since it holds one for each kind of pod."""
 
-import re
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -17,6 +16,7 @@ from webhook.engine.nodes.node import Node
 from webhook.engine.pod import Namespace
 from webhook.engine.record.record import NOTHING
 from webhook.engine.snapshot.snapshot import Snapshot
+from webhook.engine.steps.choose_tier import without_slot
 from webhook.engine.steps.measure import demand_of
 from webhook.engine.tiers.machine_types import MachineType, VmSize
 from webhook.engine.tiers.policy import Policy
@@ -27,7 +27,6 @@ from webhook.fleet.verdict import Target
 # These names are in brackets, which no tier's name can have.
 UNPLACEABLE = "(unplaceable)"
 NOT_STEERED = "(not steered)"
-_SLOT = re.compile(r"the pod has slot \d+, so ")
 _SYSTEM_NAMESPACES = Globs(("kube-*", "*-system", "openshift*", "gke-*", "gmp-*", "amazon-*", "aws-*"))
 
 
@@ -127,7 +126,7 @@ def forecast_of(
     target = Target.of(decision) if runs else None
     demand = decision.demand or demand_of(pod, namespace, policy, snapshot)
     outcome, reason, why = decision.outcome, decision.reason, decision.message if explained or runs else ""
-    why = why if template.slot is None else _SLOT.sub("", why)  # One row stands for the pods of many slots.
+    why = why if template.slot is None else without_slot(why)  # One row stands for the pods of many slots.
     is_system = outcome is Outcome.SKIPPED and (template.is_per_node or namespace.name in _SYSTEM_NAMESPACES)
     mistake = mistakes.of(decision)
     if decision.unplaceable:

@@ -1,6 +1,5 @@
 """Writes the answer of `why`, as text and as JSON."""
 
-import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -12,6 +11,7 @@ from webhook.commands.explain.trace import labelled
 from webhook.commands.why.inquiry import Account, Inquiry
 from webhook.engine.basics.wording import counted, listed, printable
 from webhook.engine.record.record import Record
+from webhook.engine.steps.choose_tier import without_slot
 from webhook.fleet.location import NO_POOL, UNKNOWN_POOL
 from webhook.fleet.verdict import State
 
@@ -70,7 +70,7 @@ def _destination(told: Record) -> str:
 
 
 def _record(record: Record) -> Iterator[tuple[str, str]]:
-    message = re.sub(r"the pod has slot \d+, so ", "", record.message)  # A split's pods then share an entry.
+    message = without_slot(record.message)  # A split's pods then share an entry.
     yield "decided", f"{_destination(record)}{_mode(record)}: {message or record.reason}"
     if record.added and (added := describe(record.added)):
         yield "added", added

@@ -1,5 +1,6 @@
 """Tries the named tier and its fallbacks, down to one that the pod can run on, or leaves the pod alone."""
 
+import re
 from collections.abc import Callable
 from functools import partial
 
@@ -97,6 +98,11 @@ def _among_parts(
     passed_over = [str(trial.judgement(policy.tiers[part.tier])) for part in tried if part not in usable]
     message = "; ".join([f"{naming.message}, which is a split", *passed_over, f"{how}, so {chosen.message}"])
     return replace(chosen, message=message, judgements=trial.judgements, division=division)
+
+
+def without_slot(message: str) -> str:
+    """Words a split's message so that it holds for all pods of one part."""
+    return re.sub(r"the pod has slot \d+, so ", "", message)
 
 
 def _choose(naming: Naming, names: tuple[str, ...], trial: Trial, policy: Policy, survey: bool) -> Placement:
