@@ -217,6 +217,11 @@ def test_an_export_with_two_names_is_read_by_its_api_name(vcpus):
     assert "not read: 'Name', 'Windows On Demand cost'" in result.stderr
 
 
+def test_a_types_name_is_read_rather_than_an_instances():
+    result = run("catalog", "import", "-", stdin="Instance name,Instance type,vCPUs,Memory\nweb,t.nano,2,1Gi")
+    assert list(policy(result.stdout).machines.catalog.types) == ["t.nano"]
+
+
 def test_a_list_that_is_silent_on_gpus_gets_a_warning():
     assert "GPUs are unknown" in run("catalog", "import", "-", stdin="name,cpus,memory_gb\ng2,12,48\n").stderr
     assert "GPUs are unknown" not in run("catalog", "import", "-", stdin=CSV).stderr

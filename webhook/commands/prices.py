@@ -16,7 +16,7 @@ SPOT_PRICE = Column(
     "spot price",
     ("spot", "spot cost", "linux spot cost", "linux spot minimum cost", "linux spot average cost"),
     numeric=True,
-    preferred="linux spot average cost",
+    preferred=("linux spot average cost",),
 )
 _IS_SPOT = {"spot": True, "preemptible": True, "ondemand": False, "regular": False, "": False}
 

@@ -50,8 +50,8 @@ class Column:
     """Maps each unit that a header may have to its spelling in `CsvTable.units`. Any other unit is refused."""
     numeric: bool = False
     """Whether the column's values count as evidence of the file's decimal mark."""
-    preferred: str = ""
-    """The alias to read if the file has it beside other spellings. Otherwise, two spellings are refused."""
+    preferred: Sequence[str] = ()
+    """The aliases to read, the best first, where a file has several spellings. Otherwise, two spellings are refused."""
 
 
 class Row(NamedTuple):
@@ -192,7 +192,8 @@ class CsvTable:
             if (match := self._match(header)) is None:
                 continue
             column, unit = match
-            if (preferred := _squash(column.preferred)) and preferred in squashed and preferred != squashed[position]:
+            preferred = [each for each in map(_squash, column.preferred) if each in squashed]
+            if preferred and preferred[0] != squashed[position]:
                 continue
             if column.name in self.positions:
                 both = f"{quoted(headers[self.positions[column.name]])} and {quoted(header)}"

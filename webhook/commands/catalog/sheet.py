@@ -16,7 +16,6 @@ _UNITS = {"MiB": "Mi", "GiB": "Gi", "TiB": "Ti"} | {unit: unit for unit in _MIB_
 _BY_LOWER_CASE = {spelling.lower(): unit for spelling, unit in _UNITS.items()}
 _BLANKS = ("", "-", "\u2013", "\u2014", "n/a", "na", "none", "null", "unavailable")
 _ARCHS = (AMD64, ARM64, "s390x", "ppc64le", "riscv64")
-NO_ARCH = f"types without an arch are taken to be {AMD64}; give Arm types arm64 in that column"
 _HOURLY = re.compile(r"(usd|eur|gbp)? ?(hourly|(per |an |/ ?)(hour|hr|h))?")
 _MAY_FOLLOW = {
     "vcpus": re.compile(r"v?cpus?|cores?"),
@@ -31,7 +30,7 @@ NAME = Column(
     "name",
     ("instance type", "machine type", "type", "instance", "instance name", "api name", "vm size", "profile"),
     required=True,
-    preferred="api name",
+    preferred=("api name", "instance type", "machine type", "vm size"),
 )
 PRICE = Column(
     "price",
@@ -59,9 +58,9 @@ COLUMNS = (
 
 
 def read_sheet(
-    source: Source, memory_unit: str | None, notes: list[str], others: Sequence[Column] = ()
+    source: Source, memory_unit: str | None, notes: list[str], others: Sequence[Column] = (), *, knows_arm: bool = False
 ) -> Iterator[Entry]:
-    """`others` are the columns that the caller reads itself."""
+    """`others` are the columns that the caller reads itself, and `knows_arm` says that it tells Arm types by name."""
     table = CsvTable(source, (*COLUMNS, *others))
     units, assumed = set(), False
     for row in table:
@@ -81,8 +80,10 @@ def read_sheet(
     if "gpus" not in table.positions:
         cause = "GPUs are unknown, as no column counts them, so a GPU machine would pass for a plain one"
         notes.append(f"warning: {source.name}: {cause}; add a column gpus, or --exclude such types")
-    if assumed:
-        notes.append(f"{source.name}: {NO_ARCH}")
+    if assumed and not knows_arm:
+        notes.append(
+            f"{source.name}: types without an arch are taken to be {AMD64}; give Arm types arm64 in that column"
+        )
     for unit in sorted(unit for unit in units if unit.endswith("B")):
         notes.append(f"{source.name}: {unit} is read as {unit[0]}iB, which is what cloud vendors mean by it")
     if ignored := table.unread:

@@ -8,7 +8,7 @@ from msgspec import structs
 from webhook.commands.catalog.entry import ARM64, Entry, checked
 from webhook.commands.catalog.read import once_each
 from webhook.commands.catalog.section import Wanted, wanted_entries
-from webhook.commands.catalog.sheet import NAME, NO_ARCH, is_blank, read_sheet
+from webhook.commands.catalog.sheet import NAME, is_blank, read_sheet
 from webhook.commands.prices import CAPACITY, SPOT_PRICE, read_prices
 from webhook.commands.suggest.clouds import Cloud
 from webhook.documents.table import Column, CsvTable
@@ -44,8 +44,9 @@ def read_machines(
         own = ARM64 if cloud.is_arm(name.lower()) else entry.machine.arch
         return checked(replace(entry, machine=structs.replace(entry.machine, arch=own, price=prices.of_type(name))))
 
-    entries = once_each(map(corrected, read_sheet(source, memory_unit, notes, (_PODS, CAPACITY, SPOT_PRICE))))
-    notes[:] = [each for each in notes if not each.endswith(NO_ARCH)]  # Here the name tells, so that note is untrue.
+    entries = once_each(
+        map(corrected, read_sheet(source, memory_unit, notes, (_PODS, CAPACITY, SPOT_PRICE), knows_arm=True))
+    )
     machines = [entry.machine for entry in wanted_entries(source.name, entries, wanted, notes)]
     unfit: dict[str, Callable[[MachineType], object]] = {
         "without an on-demand price": lambda machine: not machine.price,
