@@ -62,6 +62,7 @@ def test_two_shapes_get_two_pools_and_plan_arrives_at_the_same_cost(suggest, clo
     assert (found.exit, found.types) == (0, ["r.32", "c.32"])
     assert found.plan()["hourlyCost"] == pytest.approx(found.costs[2], abs=0.005)
     assert run("validate", "-", stdin=found.text).stderr == ""
+    assert ("check --cloud" in found.said) == (cloud != "eks")  # The list's types are named as on AWS.
 
 
 def test_a_pool_that_gains_under_five_percent_is_shown_and_not_added(suggest):

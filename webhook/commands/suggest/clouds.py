@@ -35,6 +35,8 @@ class Cloud:
     held_millicores: Callable[[MachineType], float]
     held_mib: Callable[[MachineType, int], float]
     """Takes the type, and the most pods of its nodes."""
+    type_name_separator: str
+    """What stands between the parts of a type's name, as the dot in m5.large."""
     is_burstable: Callable[[str], object]
     is_arm: Callable[[str], object]
     """Both take a type's name in lower case."""
@@ -66,6 +68,7 @@ CLOUDS: dict[CloudName, Cloud] = {
         most_pods=lambda machine: next(pods for vcpus, pods in _EKS_PODS if machine.vcpus >= vcpus),
         held_millicores=lambda machine: _by_brackets(machine.vcpus, _MILLICORES),
         held_mib=lambda _, pods: 255 + 11 * pods,
+        type_name_separator=".",
         is_burstable=re.compile(r"t\d").match,
         is_arm=re.compile(r"a1\.|[a-z]+\d+g").match,
     ),
@@ -77,6 +80,7 @@ CLOUDS: dict[CloudName, Cloud] = {
         most_pods=lambda _: 110,
         held_millicores=_gke_millicores,
         held_mib=lambda machine, _: _by_brackets(machine.memory_mib, _GKE_MIB),
+        type_name_separator="-",
         is_burstable=lambda name: _GKE_SHARED_CORES.fullmatch(name) or name in ("f1-micro", "g1-small"),
         is_arm=lambda name: arch_of(name) == ARM64,
     ),
@@ -88,6 +92,7 @@ CLOUDS: dict[CloudName, Cloud] = {
         most_pods=lambda _: 250,  # With overlay networking.
         held_millicores=lambda machine: _by_brackets(machine.vcpus, _AKS_MILLICORES),
         held_mib=lambda machine, pods: min(50 + 20 * pods, machine.memory_mib / 4),
+        type_name_separator="_",
         is_burstable=re.compile(r"(standard_)?b\d").match,
         is_arm=re.compile(r"(standard_)?[a-z]+\d+p").match,
     ),

@@ -65,6 +65,9 @@ def read_machines(
     if not machines:
         raise InputError(f"{source.name}: no machine type is left. {' '.join(left_out)}")
     notes += left_out
+    if 2 * sum(cloud.type_name_separator in machine.name for machine in machines) < len(machines):
+        some = listed([machine.name for machine in machines], 3)
+        notes.append(f"warning: {source.name}: {some} are not named like this cloud's types; check --cloud")
     if not pod_limits:
         notes.append(f"{source.name} has no column pods, so a node takes as many as is usual in this cloud.")
     return {machine: cloud.allocatable(machine, pod_limits.get(machine.name)) for machine in machines}
