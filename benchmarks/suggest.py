@@ -48,11 +48,13 @@ def _row(title: str, pods: list[TracePod], prices: Path, folder: Path) -> str:
 
     def planned(policy: str) -> Estimate:
         found = estimate(inventory, parse_policy(policy.encode()).policy)
-        return found if found.costed == len(pods) else sys.exit("plan leaves some pods without a cost")
+        if found.tally.pods(lambda each: each.costed) != len(pods):
+            sys.exit("plan leaves some pods without a cost")
+        return found
 
     bound, one, chosen = planned(_whole_list(prices)).lower_bound or 0, planned(single), planned(several)
     ratios = [f"{(each.hourly_cost or 0) / bound:.3f}x" for each in (one, chosen)]
-    pools = sum(bool(use.nodes) for use in chosen.tiers.values())
+    pools = sum(bool(use.nodes) for use in chosen.pools.values())
     return f"| {title} | {len(pods):,} | {ratios[0]} | {ratios[1]} with {pools} | {seconds:.1f} s |"
 
 
