@@ -38,6 +38,10 @@ def group_of(pod: Pod, namespace: str, owner: Owner) -> Group:
     return Group(namespace, owner.uid, pod.labels.get(_REVISION, ""))
 
 
+def is_leaving(pod: Pod) -> bool:
+    return pod.annotations.get(LEAVING) == "true"
+
+
 def owner_of(pod: Pod) -> Owner | None:
     owners = pod.meta.owner_references or ()
     return next((owner for owner in owners if owner.controller), owners[0] if owners else None)

@@ -15,7 +15,7 @@ from webhook.engine.nodes.node import Node
 from webhook.engine.nodes.selectors import AnyOf
 from webhook.engine.snapshot.snapshot import Snapshot
 from webhook.engine.tiers.policy import Policy
-from webhook.engine.tiers.slots import LEAVING
+from webhook.engine.tiers.slots import is_leaving
 from webhook.fleet.fit import Occupancy
 from webhook.fleet.location import required_by
 from webhook.fleet.move.placeholders import PLACEHOLDER
@@ -125,7 +125,7 @@ class Census:
 def _held_slot(pod: Running) -> int | None:
     """A mover that is killed just before an eviction leaves a running pod whose slot the webhook takes for free."""
     given, _, location = decoded(pod.template)
-    return None if given.annotations.get(LEAVING) == "true" else location.slot
+    return None if is_leaving(given) else location.slot
 
 
 def _turn(pod: Judged) -> tuple[int, str]:
