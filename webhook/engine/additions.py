@@ -19,7 +19,7 @@ from webhook.engine.steps.hold import Hold
 from webhook.engine.steps.judge_tier import is_own_choice
 from webhook.engine.tiers.policy import Policy
 from webhook.engine.tiers.slots import DELETION_COST, MOST_SLOTS
-from webhook.engine.tiers.tier import Tier
+from webhook.engine.tiers.tier import Tier, tolerations_of
 
 _ANNOTATION_LIMIT = 256 * 1024  # The API server's limit for all annotations of an object together.
 _MESSAGE_LIMIT = 600
@@ -78,9 +78,7 @@ def _additions(pod: Pod, decision: Decision) -> Additions:
     is_plain = not hold.preferred and len(selector) == len(hold.required[0].selects)
     if not is_plain and not (decision.tier and is_own_choice(demand, decision.tier)):
         selector, affinity = confine(hold.required, hold.preferred)
-    tolerations = tuple(
-        dict.fromkeys([each for tier in (*hold.tolerated, *placement.follows) for each in tier.tolerations])
-    )
+    tolerations = tolerations_of((*hold.tolerated, *placement.follows))
     if own := pod.spec.node_selector:
         selector = {key: value for key, value in selector.items() if key not in own}
     slot = cost = None

@@ -11,7 +11,7 @@ from webhook.engine.checks.namespace import check_namespace
 from webhook.engine.checks.never import check_never
 from webhook.engine.checks.rejection import Rejection
 from webhook.engine.snapshot.node_index import ANY_NODE, NodeIndex
-from webhook.engine.tiers.tier import Tier
+from webhook.engine.tiers.tier import Tier, tolerations_of
 
 
 class ClosedNodes(Rejection, frozen=True):
@@ -41,7 +41,7 @@ def closed_tier_behind(
     They open a tier if they cover all of its tolerations, or all taints of one of its nodes.
     """
     own = demand.spec.tolerations or ()
-    given = [each for tier in opened for each in tier.tolerations]
+    given = tolerations_of(opened)
     both, nodes = [*own, *given], 0
     if index and guarded:
         meant = union(index.of(tier).members for tier in opened if tier.selects and not tier.computed)

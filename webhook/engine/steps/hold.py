@@ -12,11 +12,11 @@ from webhook.engine.nodes.node_kind import HOSTNAME
 from webhook.engine.pod import Pod, PodSpec
 from webhook.engine.snapshot.detours import LOOSE, Detours, always_replaces
 from webhook.engine.snapshot.node_index import ANY_NODE
-from webhook.engine.steps.judge_tier import Trial, counts_in_vain, is_own_choice, tolerating, tolerations_of
+from webhook.engine.steps.judge_tier import Trial, counts_in_vain, is_own_choice, tolerating
 from webhook.engine.steps.name_tier import Naming
 from webhook.engine.tiers.policy import Policy
 from webhook.engine.tiers.slots import owner_of
-from webhook.engine.tiers.tier import Tier
+from webhook.engine.tiers.tier import Tier, tolerations_of
 
 _DETOURED = "its owner's earlier pods found no node"
 

@@ -29,7 +29,7 @@ from webhook.engine.nodes.node_kind import ARCH, HOSTNAME, NodeKind
 from webhook.engine.snapshot.node_index import ANY_NODE, NodeIndex
 from webhook.engine.steps.sift import Sifted, Sifter, rejects
 from webhook.engine.tiers.policy import Policy
-from webhook.engine.tiers.tier import Tier
+from webhook.engine.tiers.tier import Tier, tolerations_of
 
 # These stand for a node that exists, and for a future node that is like one.
 _OBSERVED, _LIKE_OBSERVED = NodeKind(complete=True, exists=True), NodeKind(complete=True)
@@ -230,10 +230,6 @@ class Trial:
             if any(sifted.usable.domains(domains) - values for domains, values in reach.items()):
                 found[tier] = sifted.usable
         return found
-
-
-def tolerations_of(tiers: Iterable[Tier]) -> tuple[Toleration, ...]:
-    return tuple(dict.fromkeys(each for tier in tiers for each in tier.tolerations))
 
 
 @lru_cache(maxsize=256)

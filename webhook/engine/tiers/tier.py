@@ -1,6 +1,6 @@
 """A tier: a named destination, and what the policy declares of its nodes."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 
 from msgspec.structs import replace
@@ -90,3 +90,7 @@ class Tier(NodeKind, frozen=True, eq=False, kw_only=True, dict=True):
             labels={**self.labels, **{key: frozenset(values) for key, values in selects.items()}},
             computed=True,
         )
+
+
+def tolerations_of(tiers: Iterable[Tier]) -> tuple[Toleration, ...]:
+    return tuple(dict.fromkeys([each for tier in tiers for each in tier.tolerations]))
