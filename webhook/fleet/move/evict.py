@@ -1,6 +1,7 @@
 """The one place that evicts a running pod, and the checks on its workload that come just before."""
 
 from webhook.cluster.api import MERGE_PATCH, Api, ClusterError
+from webhook.cluster.resources import CLAIMS
 from webhook.engine.pod import Owner
 from webhook.engine.tiers.slots import LEAVING
 from webhook.fleet.move.census import Census
@@ -55,15 +56,14 @@ def tied_by_neighbour(api: Api, pod: Running, census: Census) -> str | None:
     nearby = (each for name in census.workloads if name.namespace == pod.namespace for each in census.live(name))
     used = {name for each in nearby if each.node == pod.node and each is not pod for name in _claims_of(each)}
     for name in sorted(own & used):
-        claim = api.find(f"/api/v1/namespaces/{pod.namespace}/persistentvolumeclaims/{name}") or {}
+        claim = api.find(CLAIMS.path_of(f"{pod.namespace}/{name}")) or {}
         if _ON_MANY_NODES.isdisjoint((claim.get("status") or {}).get("accessModes") or ()):
             return f"it shares the ReadWriteOnce claim {name} with another pod on its node"
     return None
 
 
 def _claims_of(pod: Running) -> set[str]:
-    sources = (each.persistent_volume_claim for each in decoded(pod.template).given.spec.volumes or ())
-    return {source.claim_name for source in sources if source}
+    return set(decoded(pod.template).given.spec.claim_names)
 
 
 def evict(api: Api, pod: Running, *, dry_run: bool = False) -> str | None:
