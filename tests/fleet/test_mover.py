@@ -126,10 +126,11 @@ def test_a_stateful_set_gets_its_time_to_stop_and_its_detour_stays_paused_meanwh
     assert fleet.results == ["moved"]
 
 
-def test_a_replacement_without_a_decision_stops_all_moves():
+@pytest.mark.parametrize("admitted_by", [False, BLUE], ids=["without a decision", "sent elsewhere by another policy"])
+def test_a_replacement_that_this_policy_did_not_place_stops_all_moves(admitted_by):
     fleet = on_blue("a", "b")
     fleet.step()
-    fleet.add("a", "blue-1", admitted_by=False)
+    fleet.add("a", "blue-1", admitted_by=admitted_by)
     fleet.step()
     assert (fleet.results, fleet.evicted) == (["undecided"], ["a-0"])
 
@@ -285,14 +286,6 @@ def test_a_placeholder_names_no_host_since_karpenter_would_ignore_it(rule):
     [affinity] = (each["spec"]["affinity"] for each in fleet.placeholders.values())
     [[apart]] = affinity["podAntiAffinity"].values()
     assert (HOST in json.dumps(affinity["nodeAffinity"]), apart["namespaces"]) == (False, ["default"])
-
-
-def test_a_replacement_that_another_policy_sent_elsewhere_stops_all_moves():
-    fleet = on_blue("a", "b")
-    fleet.step()
-    fleet.add("a", "blue-1", admitted_by=BLUE)
-    fleet.step()
-    assert (fleet.results, fleet.evicted) == (["undecided"], ["a-0"])
 
 
 def test_no_pod_is_evicted_while_an_autoscaler_is_about_to_evict_its_sibling():
