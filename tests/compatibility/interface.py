@@ -13,7 +13,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from tests.support.commands import run
 from tests.support.install import CHART, helm
-from tests.support.pods import RECORD, admit, pod, record_of, review
+from tests.support.pods import RECORD, admit, pod, record_of, review, workload
 from tests.support.processes import POOLFIT, eventually
 from tests.support.server import Server
 from webhook.engine.pod import Namespace
@@ -124,13 +124,14 @@ def command_keys(release, command, cluster):
         ],
         "test": [(release.policies / "tests",)],
         "doctor": [live],
+        "move": [("--policy", default, "--from", "tenant-tier=small", *live)],
         "why": [(name, "-n", "default", "--policy", default, *live) for name in ("running", "waiting")],
     }
     return {key for arguments in runs[command] for key in json_keys_of(command, *arguments, stdin=pods)}
 
 
 def populate(cluster):
-    """Adds a node of tier small, a pod that runs there but now belongs on large, and a pod that waits for large."""
+    """Adds a node of tier small, pods that run there but now belong on large, and a pod that waits for large."""
     cluster.add_node("small", {"tenant-tier": "small"}, ["tenant-size=small:NoSchedule"])
     running, waiting = (admit(pod("100m", tier=tier), "default").pod for tier in ("small", "large"))
     running["metadata"]["annotations"]["poolfit.dev/tier"] = "large"
@@ -138,6 +139,23 @@ def populate(cluster):
     running["metadata"]["name"], waiting["metadata"]["name"] = "running", "waiting"
     cluster.create(running)
     create_waiting(cluster, waiting, "default")
+    create_replicas(cluster, running["metadata"]["annotations"])
+
+
+def create_replicas(cluster, annotations):
+    """Creates a Deployment with two ready pods on node small, as its controllers would. These can be moved."""
+    owners = []
+    for kind in ("Deployment", "ReplicaSet"):
+        manifest = workload(kind, pod("100m", tier="large"), "web", replicas=2)
+        manifest["metadata"]["ownerReferences"] = owners
+        uid = cluster.create(manifest, "default")["metadata"]["uid"]
+        owners = [{"apiVersion": "apps/v1", "kind": kind, "name": "web", "uid": uid, "controller": True}]
+    for name in ("web-1", "web-2"):
+        metadata = {"name": name, "labels": {"app": "web"}, "annotations": annotations, "ownerReferences": owners}
+        cluster.create(admit(pod("100m", tier="small"), "default").pod | {"metadata": metadata})
+        cluster.create({"kind": "Binding", "metadata": {"name": name}, "target": {"name": "small"}}, "default")
+        status = {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]}
+        cluster.patch(f"/api/v1/namespaces/default/pods/{name}/status", {"status": status})
 
 
 def create_waiting(cluster, manifest, namespace):

@@ -5,16 +5,21 @@ import json
 import re
 import sys
 import tempfile
+from contextlib import closing
 from pathlib import Path
 
 from tests.compatibility import interface
 from tests.compatibility.interface import RELEASES, Release, after_controller, decision_on
 from tests.support.commands import run
 from tests.support.control_plane import ControlPlane
-from tests.support.pods import Admitted, admit, container, pod, review
+from tests.support.install import NAMES
+from tests.support.pods import TIER, Admitted, admit, container, pod, review
 from tests.support.server import Server
+from webhook.cluster.api import Api
+from webhook.cluster.detours import write_stored
 from webhook.engine.decide import decide
 from webhook.engine.pod import Namespace, Pod, PodSpec
+from webhook.engine.snapshot.detours import Detour
 
 POLICY = "overflow-split"
 
@@ -33,19 +38,41 @@ def decisions(release, names):
             yield {"policy": name, "pod": key, "decision": decision_on(case["pod"], case["namespace"], policy)}
 
 
+def patched_in(release, cluster, folder, mark):
+    """Yields the pods with that mark as a server patched them, since only one that sees a cluster gives a slot."""
+    for name, case in release.read("pods.json").items():
+        if case.get(mark):
+            policy = case.get("policy", POLICY)
+            flags = ("--policy", release.policies / f"{policy}.yaml", "--kubeconfig", cluster.kubeconfig)
+            with Server(folder, *flags) as server:
+                answer = server.client.post("/mutate", json=review(case["pod"])).json()
+            yield {"name": name, "policy": policy, "patched": Admitted.of(case["pod"], answer).pod}
+
+
 def records(release, cluster, folder):
-    """The first pass is a server's, since only one that sees a pod's siblings gives it a slot."""
-    flags = ("--policy", release.policies / f"{POLICY}.yaml", "--kubeconfig", cluster.kubeconfig)
     for label, value in (("pool", "spot-a"), ("pool", "steady"), ("pool", "small"), ("capacity", "reserve")):
         cluster.add_node(f"{label}-{value}", {label: value, "zone": "a"})
-    with Server(folder, *flags) as server:
-        for name, case in release.read("pods.json").items():
-            if case.get("record"):
-                patched = Admitted.of(case["pod"], server.client.post("/mutate", json=review(case["pod"])).json()).pod
-                grown = copy.deepcopy(patched)
-                grown["spec"]["containers"].append(container("5", name="sidecar"))
-                decision = decision_on(grown, {"name": "default"}, release.policy(POLICY))
-                yield {"name": name, "policy": POLICY, "patched": patched, "grown": grown, "decision": decision}
+    for case in patched_in(release, cluster, folder, "record"):
+        grown = copy.deepcopy(case["patched"])
+        grown["spec"]["containers"].append(container("5", name="sidecar"))
+        decision = decision_on(grown, {"name": "default"}, release.policy(case["policy"]))
+        yield case | {"grown": grown, "decision": decision}
+
+
+def seen(release, cluster, folder):
+    """The cluster has a zone that no tier has grown into, and a detour for the owner of each pod that names a step."""
+    cluster.add_node("elsewhere", {"zone": "b"})
+    detours = []
+    for case in release.read("pods.json").values():
+        if step := case.get("detour"):
+            policy, metadata = release.policy(case["policy"]), case["pod"]["metadata"]
+            tier, owner = policy.tier(metadata["annotations"][TIER]), metadata["ownerReferences"][0]["uid"]
+            detours.append(Detour("default", owner, tier.name, step, policy.fingerprint(tier), at=0))
+    cluster.add_namespace(NAMES.namespace)
+    with closing(Api(cluster.kubeconfig)) as api:
+        write_stored(api, NAMES, detours, None)
+    for case in patched_in(release, cluster, folder, "seen"):
+        yield case | {"decision": decision_on(case["patched"], {"name": "default"}, release.policy(case["policy"]))}
 
 
 def opened(release, cluster, folder):
@@ -82,7 +109,7 @@ def record(release, cluster, folder):
         "commands": {command: interface.flags_of(command) for command in commands()},
         "json": {
             command: interface.command_keys(release, command, cluster)
-            for command in ("explain", "plan", "test", "doctor", "why")
+            for command in ("explain", "plan", "test", "doctor", "why", "move")
         },
         "outcomes": list(type(decision.outcome)),
         "reasons": list(type(decision.reason)),
@@ -93,7 +120,12 @@ def record(release, cluster, folder):
         "log": log_keys,
     }
     (release.folder / "interface.json").write_text(json.dumps(offered, indent=1, default=sorted) + "\n")
-    files = {"decisions": decisions(release, names), "records": records(release, cluster, folder), "opened": waits}
+    files = {
+        "decisions": decisions(release, names),
+        "records": records(release, cluster, folder),
+        "seen": seen(release, cluster, folder),
+        "opened": waits,
+    }
     for name, lines in files.items():
         (release.folder / f"{name}.jsonl").write_text("".join(f"{json.dumps(line)}\n" for line in lines))
 

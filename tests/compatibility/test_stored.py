@@ -15,6 +15,10 @@ each_policy = each("name", lambda release: release.offered("hashes"))
 each_record = each("case", lambda release: release.read("records.jsonl"))
 
 
+def has_lowest_cost(decision):
+    return str(-MOST_SLOTS) in json.dumps(decision)
+
+
 @each_policy
 def test_a_policy_is_still_valid_and_has_the_same_hash(release, name):
     assert run("validate", release.policies / f"{name}.yaml").exit_code == 0
@@ -26,12 +30,12 @@ def test_a_policy_gives_the_same_decisions_without_a_cluster(release, name):
     policy, pods = release.policy(name), release.read("pods.json")
     before = {line["pod"]: line["decision"] for line in release.read("decisions.jsonl") if line["policy"] == name}
     now = {pod: decision_on(case["pod"], case["namespace"], policy) for pod, case in pods.items()}
-    # A release pinned a gated pod that names no tier, which stranded it if its queue added a selector later.
-    for pod in [pod for pod, decision in now.items() if decision["outcome"] == "loose"]:
+    # 0.2.0 pinned a gated pod that names no tier, which stranded it if its queue added a selector later.
+    for pod in [pod for pod, decision in now.items() if decision["outcome"] == "loose" != before[pod]["outcome"]]:
         assert pods[pod]["pod"]["spec"]["schedulingGates"]
         assert (now.pop(pod)["tier"], "placed") == ((was := before.pop(pod))["tier"], was["outcome"])
     # It gave a split's pod without a slot no deletion cost, so a scale-down kept that pod and lost the others.
-    for pod in [pod for pod, decision in now.items() if str(-MOST_SLOTS) in json.dumps(decision)]:
+    for pod in [pod for pod, decision in now.items() if has_lowest_cost(decision) and not has_lowest_cost(before[pod])]:
         assert now.pop(pod)["patch"][:-1] == before.pop(pod)["patch"][:-1]
     assert now == before
 
@@ -52,6 +56,11 @@ def test_a_second_pass_over_an_unchanged_pod_changes_at_most_the_records_message
 @each_record
 def test_a_second_pass_over_a_pod_that_grew_takes_back_what_the_record_names(release, case):
     assert decision_on(case["grown"], {"name": "default"}, release.policy(case["policy"])) == case["decision"]
+
+
+@each("case", lambda release: release.lines("seen.jsonl"))
+def test_a_second_pass_without_a_cluster_takes_back_what_was_added_for_a_detour_or_a_spread(release, case):
+    assert decision_on(case["patched"], {"name": "default"}, release.policy(case["policy"])) == case["decision"]
 
 
 @each("case", lambda release: release.lines("opened.jsonl"))
