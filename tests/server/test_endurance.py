@@ -32,7 +32,7 @@ from webhook.runtime.handshakes import MOST_HANDSHAKES
 def server(tmp_path_factory):
     with Server(tmp_path_factory.mktemp("server"), tls=True) as running:
         yield running
-        assert [line for line in running.log_lines() if line["level"] == "error"] == []
+    assert [line for line in running.log_lines() if line["level"] == "error"] == []
 
 
 @pytest.fixture

@@ -104,7 +104,7 @@ def test_certificate_files_reload_and_a_bad_pair_keeps_the_last_good_one(tmp_pat
             ask_afresh(server, pod())
         server.ca = new_ca
         assert ask_afresh(server, pod(tier="small")).tier == "small"
-        assert old_key.decode().split("\n")[1] not in server.log.read_text()
+    assert old_key.decode().split("\n")[1] not in server.log.read_text()
 
 
 @pytest.mark.parametrize("workers", [1, 2])
@@ -180,7 +180,7 @@ def test_a_server_keeps_its_policy_when_the_file_is_emptied_and_reports_one_that
     (file := tmp_path / "policy.yaml").write_text("# to be written\n")
     with Server(tmp_path, "--policy", file) as server:
         assert server.metric("poolfit_policy_empty") == 1
-        assert any("the policy is empty" in line["msg"] for line in server.log_lines())
+        eventually(lambda: any("the policy is empty" in line["msg"] for line in server.log_lines()), "the complaint")
         file.write_text("tiers: {a: {nodeSelector: {pool: a}}}")
         eventually(lambda: server.metric("poolfit_policy_empty") == 0)
         for failures, text in enumerate(["tiers:", "null"], 1):

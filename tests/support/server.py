@@ -90,6 +90,7 @@ class Server:
         return int(status.partition(f"{field}:")[2].split()[0]) / 1024
 
     def log_lines(self):
+        """A thread writes them a moment later. So wait for a line, and look for an absent one only after `stop`."""
         return [json.loads(line) for line in self.log.read_text().split("\n")[:-1]]
 
     def stop(self):

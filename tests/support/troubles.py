@@ -105,8 +105,8 @@ def compare_with_rescue(world, folder):
                 install.start()
                 install.wait_until_called()
                 results = differences(cluster, world, plain, lambda some: _rescued(install, world, some), may_wait)
-                assert not [line for line in controller.log_lines() if "bug" in str(line)]
-                return results
+            assert not [line for line in controller.log_lines() if "bug" in str(line)]
+            return results
 
 
 def _fill_pools(cluster, world):
