@@ -11,7 +11,7 @@ from tests.support.tools import ROOT, tool
 
 OF_RESCUE = ("_detours", "_stranded_", "_recreated_", "_mended_")
 OF_MOVES = ("_running_", "_moves_")
-RULES = yaml.safe_load((ROOT / "manifests/components/prometheus/alerts.yaml").read_text())["spec"]
+RULES = yaml.safe_load((ROOT / "charts/poolfit/files/alerts.yaml").read_text())["spec"]
 
 
 @contextmanager
