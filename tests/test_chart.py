@@ -11,6 +11,7 @@ from tests.support.manual import blocks
 from tests.support.pods import policy
 from tests.support.tools import ROOT, TIERS
 from webhook import __version__
+from webhook.cluster.installation import ca_bundle_of
 
 NAMING = ("--namespace=poolfit-system", "--service=poolfit", "--secret=poolfit-tls", "--webhook-config=poolfit")
 COMPONENTS = {
@@ -32,7 +33,7 @@ def rendered(*flags, release="poolfit", namespace="poolfit-system"):
 
 
 def comparable(text):
-    """Helm makes no namespace, spells out the names that are the defaults, and labels every object."""
+    """Helm makes no namespace, spells out the names that are the defaults, labels every object, and has revisions."""
     objects = {}
     for each in filter(None, yaml.safe_load_all(text)):
         each["metadata"]["labels"] = {
@@ -43,6 +44,8 @@ def comparable(text):
             container["args"] = [argument for argument in container["args"] if argument not in NAMING]
         if each["metadata"]["name"] == "poolfit-policy":
             each["data"] = policy(each["data"]["policy.yaml"]).digest
+            if each["metadata"].get("annotations") == {"poolfit.dev/helm-revision": "1"}:
+                del each["metadata"]["annotations"]
         objects[each["kind"], each["metadata"]["name"]] = each
     return {key: each for key, each in objects.items() if key[0] != "Namespace"}
 
@@ -60,6 +63,18 @@ def test_the_chart_and_kustomize_agree(tmp_path, component):
     ours = rendered(*([f"--set={COMPONENTS[component]}"] if component else []))
     needed = ["manifests/components/controller"] if ",controller" in COMPONENTS.get(component, "") else []
     assert comparable(ours) == comparable(build(tmp_path, "manifests/base", *needed, *filter(None, [component])))
+
+
+def test_both_webhooks_get_the_ca_and_only_that_of_the_pods_fails_closed():
+    def both(values):
+        objects = comparable(rendered(f"--set={values}", release="steer", namespace="own"))
+        return [objects[f"{kind}WebhookConfiguration", "steer-poolfit"] for kind in ("Mutating", "Validating")]
+
+    assert [each["webhooks"][0]["failurePolicy"] for each in both("failClosed=true")] == ["Fail", "Ignore"]
+    for each in both("certificate.mode=cert-manager"):
+        assert each["metadata"]["annotations"]["cert-manager.io/inject-ca-from"] == "own/steer-poolfit"
+    for each in both("certificate.mode=own,certificate.caBundle=mine"):
+        assert ca_bundle_of(each["webhooks"][0]) == b"mine"
 
 
 def test_the_manuals_overlay_changes_the_port_and_the_labels_as_the_values_do(tmp_path):

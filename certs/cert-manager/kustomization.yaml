@@ -6,9 +6,10 @@ resources:
 components:
   - ../mounted
 patches:
-  - patch: |-
+  - target: { kind: MutatingWebhookConfiguration|ValidatingWebhookConfiguration, name: poolfit }
+    patch: |-
       apiVersion: admissionregistration.k8s.io/v1
-      kind: MutatingWebhookConfiguration
+      kind: Any
       metadata:
         name: poolfit
         annotations: { cert-manager.io/inject-ca-from: poolfit-system/poolfit }

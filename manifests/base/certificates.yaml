@@ -34,7 +34,7 @@ metadata:
   name: poolfit-certificates
 rules:
   - apiGroups: [admissionregistration.k8s.io]
-    resources: [mutatingwebhookconfigurations]
+    resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
     resourceNames: [poolfit]
     verbs: [get, patch]
 ---

@@ -6,6 +6,7 @@ resources:
   - certificates.yaml
   - deployment.yaml
   - placeholder.yaml
+  - policy-check.yaml
   - service.yaml
   - webhook.yaml
 configMapGenerator:

@@ -38,6 +38,7 @@ def install(installed):
     if not installed.replicas:
         installed.start()
     installed.wait_until_called()
+    installed.wait_until_checked()
     return installed
 
 
@@ -140,8 +141,11 @@ def test_a_pod_that_a_new_policy_would_move_is_a_note(cluster, install, namespac
 
 def test_a_policy_that_is_invalid_or_not_the_one_running(cluster, install):
     for text, code in [("tiers: {a: {fallback: b}}", "policy-invalid"), ("tiers: {}", "policy-differs")]:
-        with changed(cluster, NAMES.policy_path, {"data": {"policy.yaml": text}}, {"data": {"policy.yaml": POLICY}}):
+        install.store_unchecked(text)
+        try:
             assert list(findings(cluster)) == [code]
+        finally:
+            install.store_unchecked(POLICY)
 
 
 def test_the_probe_works_when_the_policy_denies(cluster, install):
@@ -176,6 +180,20 @@ def test_a_webhook_that_may_not_read_namespaces(cluster, install):
         install.wait_until_called()
         assert list(findings(cluster)) == ["namespaces-unreadable"]
     install.stop_replicas()
+
+
+def test_a_policy_check_that_is_untrusted_or_missing_is_a_note(cluster, install):
+    def notes():
+        return [code for code in findings(cluster, level="note") if code.startswith("policy-check")]
+
+    install.stop_replicas()  # They would mend it.
+    assert notes() == []
+    for bundle in (new_ca(timedelta(days=1)).certificate_pem, b""):
+        install.set_webhook("clientConfig/caBundle", base64.b64encode(bundle).decode(), NAMES.policy_check_path)
+        assert notes() == ["policy-check-untrusted"]
+    cluster.delete(NAMES.policy_check_path)
+    assert notes() == ["policy-check-missing"]
+    install.apply()
 
 
 def test_a_webhook_that_is_down_and_the_pods_that_it_missed(cluster, install, namespace):

@@ -115,5 +115,6 @@ def test_every_query_of_the_dashboard_has_data(cluster, serving, tmp_path):
 
 def test_uninstalling_leaves_no_webhook_and_no_rights(cluster, serving):
     serving.helm("uninstall", "steer")
-    kinds = "mutatingwebhookconfigurations,validatingadmissionpolicies,clusterroles,clusterrolebindings,secrets"
+    kinds = "mutatingwebhookconfigurations,validatingwebhookconfigurations,validatingadmissionpolicies,"
+    kinds += "clusterroles,clusterrolebindings,secrets"
     assert "poolfit" not in cluster.kubectl("get", kinds, "-A", "-o", "name").stdout

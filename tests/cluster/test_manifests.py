@@ -1,12 +1,13 @@
 """Every overlay and component builds, and the API server accepts it."""
 
-import base64
 import subprocess
+from pathlib import Path
 
 import pytest
 import yaml
 
-from tests.support.install import NAMES, Install, build, mount
+from tests.support.install import INVALID_POLICY, NAMES, Install, build, mount
+from tests.support.manual import block_with, shell
 from tests.support.pods import pod, record_of
 from tests.support.processes import eventually, poolfit
 from tests.support.tools import ROOT, TIERS, tool
@@ -76,6 +77,65 @@ def test_the_base_steers_nothing_and_spares_the_system(cluster):
     cluster.unregister_webhook()
 
 
+def apply_policy(cluster, text, *flags, name=NAMES.config_map, namespace=NAMES.namespace):
+    metadata = {"name": name, "namespace": namespace}
+    config_map = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": {"policy.yaml": text}}
+    return cluster.kubectl("apply", *flags, "-f", "-", stdin=config_map, check=False)
+
+
+def test_an_invalid_policy_is_refused_while_a_replica_runs_and_nothing_else_ever_is(cluster):
+    def is_refused(text, *flags, words="\npolicy.yaml:2: tiers.a.fallback[0]: "):
+        result = apply_policy(cluster, text, *flags)
+        return result.returncode == 1 and words in result.stderr
+
+    with Install(cluster, "manifests/base", "manifests/components/fail-closed") as install:
+        install.start()
+        install.wait_until_checked()
+        before = cluster.get(NAMES.policy_path)
+        for flags in ((), ("--server-side", "--force-conflicts"), ("--dry-run=server",), ("--force",)):
+            assert is_refused(INVALID_POLICY, *flags), flags
+        assert is_refused("", words="the policy is empty")
+        assert cluster.get(NAMES.policy_path) == before
+        for elsewhere in ({"name": "other"}, {"namespace": "default"}):
+            assert apply_policy(cluster, INVALID_POLICY, **elsewhere).returncode == 0
+        cluster.delete(NAMES.policy_path)
+        assert is_refused(INVALID_POLICY)
+        assert apply_policy(cluster, "{}").returncode == 0
+
+        install.stop_replicas()
+        for text in ("tiers: {", INVALID_POLICY):
+            assert (apply_policy(cluster, text).returncode, install.stored_policy()) == (0, text)
+
+        install.start()  # On the policy that it has mounted.
+        install.wait_until_checked()
+        cluster.patch(NAMES.policy_path, {"metadata": {"labels": {"a": "b"}, "finalizers": ["example.com/held"]}})
+        cluster.delete(NAMES.policy_path)
+        cluster.patch(NAMES.policy_path, {"metadata": {"finalizers": None}})
+        assert cluster.client.get(NAMES.policy_path).status_code == 404
+    cluster.unregister_webhook()
+
+
+def test_pods_get_their_certificate_without_the_policy_check_or_the_right_to_it(cluster):
+    role = "/apis/rbac.authorization.k8s.io/v1/clusterroles/poolfit-certificates"
+    for lose, warnings in (
+        (lambda: cluster.delete(NAMES.policy_check_path), 0),
+        (lambda: cluster.patch(role, [{"op": "remove", "path": "/rules/0/resources/1"}]), 1),
+    ):
+        with Install(cluster) as install:
+            cluster.patch(NAMES.secret_path, {"data": None})
+            install.set_webhook("clientConfig/caBundle", "")
+            lose()
+            [replica] = install.start(POOLFIT_CERT_LIFETIME="15s")  # With this lifetime it looks twice a second.
+            install.wait_until_called()
+            install.set_webhook("clientConfig/caBundle", "")
+            eventually(install.bundle, "the caBundle to be mended")
+            assert replica.metric("poolfit_certificate_last_reload_successful") == 1
+            install.apply()
+            install.wait_until_checked()
+        assert replica.log.read_text().count("cannot keep the caBundle of the policy check") == warnings
+        cluster.unregister_webhook()
+
+
 def test_a_replica_that_manages_certificates_leaves_someone_elses_alone(cluster, tmp_path):
     poolfit("certs", "--host", NAMES.host, "--out", tmp_path)
     with Install(cluster) as install:
@@ -92,12 +152,13 @@ def test_a_replica_that_manages_certificates_leaves_someone_elses_alone(cluster,
 
 def test_your_own_certificate_works_without_any_right_to_secrets(cluster, tmp_path):
     cluster.kubectl("delete", "-f", ROOT / "manifests/base/certificates.yaml", "--ignore-not-found")
-    assert poolfit("certs", "--host", NAMES.host, "--out", tmp_path).returncode == 0
     with Install(cluster, "manifests/overlays/gke-tenants", "certs/own-certificate") as install:
         assert cluster.client.get(NAMES.secret_path).status_code == 404
-        mount(install.mounts / "tls", {name: (tmp_path / name).read_bytes() for name in ("tls.crt", "tls.key")})
-        install.set_webhook("clientConfig/caBundle", base64.b64encode((tmp_path / "ca.crt").read_bytes()).decode())
+        script, path = block_with("docs/certificates.md", "poolfit certs"), [Path(tool("kubectl")).parent]
+        shell(script, tmp_path, path, HOME=tmp_path, KUBECONFIG=cluster.kubeconfig)
+        mount(install.mounts / "tls", install.secret())
         install.start()
         install.wait_until_called()
+        install.wait_until_checked()
         assert record_of(cluster.create(pod(tier="small"), dryRun="All"))["tier"] == "small"
     cluster.unregister_webhook()

@@ -68,6 +68,7 @@ def until_one_new_ca(install, old):
 
     eventually(rotated, "the old CA to be dropped", 90)
     assert stages == {"old leaf", "new leaf"}, "both CAs must be published before the switch, and after it"
+    eventually(lambda: install.bundle(NAMES.policy_check_path) == install.bundle(), "the policy check to follow")
 
 
 def test_three_replicas_started_at_once_agree_on_one_ca(install):
@@ -104,6 +105,8 @@ def test_the_service_account_can_do_no_more_than_it_needs(install):
     assert not may("get", "secret/other", "-n", "poolfit-system")
     assert not may("create", "secrets", "-n", "poolfit-system")
     assert not may("patch", "mutatingwebhookconfigurations/other")
+    assert not may("patch", "validatingwebhookconfigurations/other")
+    assert not may("create", "validatingwebhookconfigurations")
     assert not may("patch", "pods", "--all-namespaces")
     assert not may("delete", "pods", "--all-namespaces")
 

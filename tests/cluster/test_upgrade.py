@@ -3,7 +3,6 @@
 import json
 import os
 import subprocess
-import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -11,14 +10,12 @@ import pytest
 
 from tests.support.commands import run
 from tests.support.control_plane import ControlPlane
-from tests.support.install import NAMES, Install, steady_pods
+from tests.support.install import NAMES, RELEASED_COMMAND, Install, steady_pods, unpack
 from tests.support.manual import block_with, shell
 from tests.support.pods import pod
 from tests.support.processes import POOLFIT, clean_environment, eventually
 from tests.support.tools import ROOT, tool
 
-RELEASES = {"0.1.0": "78f3cba", "0.2.0": "9b130d7"}
-RELEASED_COMMAND = [sys.executable, "-P", "-m", "webhook"]  # Without the checkout on its path.
 PARTS = ("manifests/overlays/gke-tenants", "manifests/components/fail-closed")
 CONTROLLER, RESCUE, MOVE_BACK = (f"manifests/components/{name}" for name in ("controller", "rescue", "move-back"))
 
@@ -30,13 +27,6 @@ def cluster(tmp_path_factory):
         taints = ["tenant-size=small:NoSchedule"]
         cluster.add_node("small", {"tenant-tier": "small"}, taints, cpu="940m", memory="2810Mi")
         yield cluster
-
-
-def unpack(version, folder):
-    archive = subprocess.run(["git", "archive", RELEASES[version]], cwd=ROOT, capture_output=True)
-    if archive.returncode:
-        pytest.skip(f"commit {RELEASES[version]} is not in this clone")
-    subprocess.run(["tar", "-x", "-C", folder], input=archive.stdout, check=True)
 
 
 def overlay_with(policy, folder):

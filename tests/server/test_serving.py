@@ -4,6 +4,8 @@ import json
 import os
 import re
 import signal
+import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import httpx
@@ -14,6 +16,7 @@ from tests.support.pods import Admitted, pod, review
 from tests.support.processes import eventually, free_port, poolfit
 from tests.support.server import Server, write_certificates
 from tests.support.tools import ROOT, TIERS
+from webhook.admission.review import MAX_BYTES
 
 POLICY = (TIERS / "default.yaml").read_text()
 
@@ -67,6 +70,26 @@ def test_a_body_that_is_no_review_gets_400_and_the_cause(server):
     response = server.client.post("/mutate", content=b"hello")
     assert (response.status_code, response.json()["detail"][:20]) == (400, "the body is not JSON")
     assert server.metric("poolfit_refused_requests_total", code="400") >= 1
+
+
+def test_the_policy_check_refuses_a_body_that_is_no_review_or_too_large(server):
+    bodies = (b"hello", b" " * (MAX_BYTES + 1))
+    assert [server.client.post("/validate", content=body).status_code for body in bodies] == [400, 413]
+
+
+def test_pods_are_answered_while_the_largest_policies_are_checked_and_only_four_may_wait(server):
+    largest = "".join(f"x-{number:06}: [a]\n" for number in range(2**20 // 14 - 1)) + "tiers: {}"
+    body = json.dumps(review({"kind": "ConfigMap", "data": {"policy.yaml": largest}}))
+    with ThreadPoolExecutor(5) as threads:
+        checks = [threads.submit(server.client.post, "/validate", content=body) for _ in range(5)]
+        waits = []
+        while not all(each.done() for each in checks):
+            asked = time.monotonic()
+            assert ask(server, pod(tier="small")).tier == "small"
+            waits.append(time.monotonic() - asked)
+    *checked, turned_away = sorted((each.result() for each in checks), key=lambda each: each.status_code)
+    assert ([each.json()["response"]["allowed"] for each in checked], turned_away.status_code) == ([True] * 4, 503)
+    assert max(waits) < sum(waits) / 8, "a pod waited for half as long as one policy took"
 
 
 def test_metrics_count_a_computed_tier_under_its_rule(server):

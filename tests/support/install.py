@@ -4,9 +4,11 @@ import itertools
 import os
 import secrets
 import subprocess
+import sys
 import threading
 from contextlib import contextmanager
 
+import pytest
 import yaml
 
 from tests.support.pods import pod, record_of
@@ -14,11 +16,22 @@ from tests.support.processes import POOLFIT, clean_environment, eventually
 from tests.support.relay import Relay
 from tests.support.server import Server
 from tests.support.tools import ROOT, tool
+from webhook.cluster.api import MERGE_PATCH
 from webhook.cluster.installation import Installation, ca_bundle_of, data_of
 from webhook.cluster.pki import parse_certificates
 
 NAMES = Installation()
 CHART = ROOT / "charts" / "poolfit"
+RELEASES = {"0.1.0": "78f3cba", "0.2.0": "9b130d7", "0.3.0": "d4c627e"}
+RELEASED_COMMAND = [sys.executable, "-P", "-m", "webhook"]  # Without the checkout on its path.
+INVALID_POLICY = "tiers:\n  a: {fallback: b}\nmode: loud\n"
+
+
+def unpack(version, folder):
+    archive = subprocess.run(["git", "archive", RELEASES[version]], cwd=ROOT, capture_output=True)
+    if archive.returncode:
+        pytest.skip(f"commit {RELEASES[version]} is not in this clone")
+    subprocess.run(["tar", "-x", "-C", folder], input=archive.stdout, check=True)
 
 
 def build(folder, base="manifests/base", *components):
@@ -73,7 +86,7 @@ class Install:
         self._relay.__enter__()
         self.apply()
         self.kubeconfig = self.kubeconfig_of(self.names.service)
-        self.mount_policy(self.cluster.get(self.names.policy_path)["data"]["policy.yaml"])
+        self.mount_policy(self.stored_policy())
         return self
 
     def __exit__(self, *_):
@@ -104,11 +117,21 @@ class Install:
             f"/api/v1/namespaces/{self.names.namespace}/services/{self.names.service}", {"spec": service}
         )
         self.set_webhook("clientConfig/service/port", self._relay.port)
+        if self.cluster.client.get(self.names.policy_check_path).is_success:  # Earlier releases have none.
+            self.set_webhook("clientConfig/service/port", self._relay.port, self.names.policy_check_path)
 
-    def set_webhook(self, field, value):
-        self.cluster.patch(
-            self.names.webhook_config_path, [{"op": "add", "path": f"/webhooks/0/{field}", "value": value}]
-        )
+    def set_webhook(self, field, value, path=None):
+        """Changes the pods' webhook, or the one at `path`."""
+        change = [{"op": "add", "path": f"/webhooks/0/{field}", "value": value}]
+        self.cluster.patch(path or self.names.webhook_config_path, change)
+
+    def stored_policy(self):
+        return self.cluster.get(self.names.policy_path)["data"]["policy.yaml"]
+
+    def store_unchecked(self, text):
+        """Puts a policy into the ConfigMap while no replica can be reached, so that an invalid one passes too."""
+        with self._relay.cut():
+            self.cluster.patch(self.names.policy_path, {"data": {"policy.yaml": text}})
 
     def mount_policy(self, text):
         mount(self.mounts / "policy", {"policy.yaml": text})
@@ -149,11 +172,21 @@ class Install:
 
         eventually(called, "the API server to reach the webhook")
 
+    def wait_until_checked(self):
+        def refused():
+            change, headers = {"data": {"policy.yaml": "["}}, {"Content-Type": MERGE_PATCH}
+            response = self.cluster.client.patch(f"{self.names.policy_path}?dryRun=All", json=change, headers=headers)
+            return "denied the request" in response.text
+
+        eventually(refused, "the API server to reach the policy check")
+
     def secret(self):
         return data_of(self.cluster.get(self.names.secret_path))
 
-    def bundle(self):
-        return parse_certificates(ca_bundle_of(self.cluster.get(self.names.webhook_config_path)["webhooks"][0]))
+    def bundle(self, path=None):
+        """The CAs of the pods' webhook, or of the one at `path`."""
+        config = self.cluster.get(path or self.names.webhook_config_path)
+        return parse_certificates(ca_bundle_of(config["webhooks"][0]))
 
 
 @contextmanager

@@ -30,10 +30,28 @@ def encode_response(review: Review, decision: Decision, patch: list[Operation], 
     if not decision.allowed:
         unseen = f" (unseen: {', '.join(decision.unseen)})" if decision.unseen else ""
         message = f"{decision.message} (policy {policy.digest}){unseen}"
-        response["status"] = {"code": 403, "reason": "Forbidden", "message": message}
+        response["status"] = _forbidden(message)
     elif decision.warnings:
         prefix = "poolfit (audit): " if decision.audit else "poolfit: "
         response["warnings"] = [line for warning in decision.warnings for line in _lines(prefix, warning)]
+    return _envelope(review, response)
+
+
+def encode_allowed(review: Review, warnings: list[str]) -> bytes:
+    lines = [line for warning in warnings for line in _lines("poolfit: ", warning)]
+    return _envelope(review, {"uid": review.uid, "allowed": True, "warnings": lines})
+
+
+def encode_refused(review: Review, message: str) -> bytes:
+    return _envelope(review, {"uid": review.uid, "allowed": False, "status": _forbidden(message)})
+
+
+def _forbidden(message: str) -> dict[str, object]:
+    """Not `Invalid`, on which `kubectl apply --force` deletes the object to create it anew."""
+    return {"code": 403, "reason": "Forbidden", "message": message}
+
+
+def _envelope(review: Review, response: dict[str, object]) -> bytes:
     return _encode({"apiVersion": review.api_version, "kind": KIND, "response": response})
 
 

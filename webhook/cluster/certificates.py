@@ -60,6 +60,7 @@ class CertificateManager:
         self._published_at: dict[Certificate, float] = {}
         self._serving: Pair | None = None
         self._switched_at = 0.0
+        self._check_is_stale = False
 
     def reconcile(self) -> Pair:
         """Puts the Secret and the caBundle right, and returns the pair to serve now."""
@@ -70,6 +71,18 @@ class CertificateManager:
                 if error.status != 409:
                     raise
         return self._reconcile()
+
+    def publish_to_policy_check(self) -> None:
+        """Gives the policy check the bundle of the last `reconcile`. Pods do without that check, so this may fail."""
+        path = self._installation.policy_check_path
+        try:
+            if config := self._api.find(path, timeout=_CALL_SECONDS):
+                self._publish(path, config, to_pem(list(self._published_at)))
+            self._check_is_stale = False
+        except ClusterError as error:
+            if error.status != 409 and not self._check_is_stale:  # After a conflict, another replica has written it.
+                self._check_is_stale = True
+                log.warning("cannot keep the caBundle of the policy check, so an invalid policy may pass: %s", error)
 
     def _reconcile(self) -> Pair:
         # The configuration is read first, so that publishing a bundle from an outdated Secret fails with a conflict.
@@ -94,7 +107,7 @@ class CertificateManager:
             self._api.call("PUT", self._installation.secret_path, secret, timeout=_CALL_SECONDS)
             log.info("wrote %s to the Secret %s", ", ".join(changed), self._installation.secret)
         if config is not None:
-            self._publish(config, wanted["ca.crt"])
+            self._publish(self._installation.webhook_config_path, config, wanted["ca.crt"])
         self._published_at = {each: self._published_at.get(each, time.monotonic()) for each in bundle}
         return self._adopt(leaf, bundle)
 
@@ -146,7 +159,7 @@ class CertificateManager:
         # A replica that first saw the new CA when we switched needs one more overlap. The second is a margin.
         return time.monotonic() - self._switched_at >= 2 * self._lifetimes.overlap
 
-    def _publish(self, config: Object, bundle: bytes) -> None:
+    def _publish(self, path: str, config: Object, bundle: bytes) -> None:
         """Patches only caBundle, because GKE rewrites other fields, and GitOps tools own the rest."""
         encoded = base64.b64encode(bundle).decode()
         patch = [
@@ -155,16 +168,16 @@ class CertificateManager:
             if ca_bundle_of(webhook) != bundle
         ]
         if patch:
-            config = self._patch(config, patch)
-            log.info("wrote the caBundle of %s", self._installation.webhook_config)
+            config = self._patch(path, config, patch)
+            log.info("wrote the caBundle of the %s %s", config["kind"], self._installation.webhook_config)
         # A tool that applies server-side, as Helm 4 does, cannot set a field that another manager owns. It leaves a
         # field without an owner alone, until it is given a caBundle of its own.
         managers = config["metadata"].get("managedFields") or ()
         others = [each for each in managers if (each.get("manager"), each.get("operation")) != (USER_AGENT, "Update")]
         if len(others) < len(managers) and any(each.get("operation") == "Apply" for each in others):
-            self._patch(config, [{"op": "replace", "path": "/metadata/managedFields", "value": others}])
+            self._patch(path, config, [{"op": "replace", "path": "/metadata/managedFields", "value": others}])
 
-    def _patch(self, config: Object, operations: Sequence[object]) -> Object:
+    def _patch(self, path: str, config: Object, operations: Sequence[object]) -> Object:
         version = {"op": "replace", "path": "/metadata/resourceVersion", "value": config["metadata"]["resourceVersion"]}
-        path, headers = self._installation.webhook_config_path, {"Content-Type": JSON_PATCH}
+        headers = {"Content-Type": JSON_PATCH}
         return self._api.call("PATCH", path, [*operations, version], headers=headers, timeout=_CALL_SECONDS)

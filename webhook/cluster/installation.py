@@ -11,6 +11,7 @@ from webhook.policy.load import Loaded, parse_policy
 
 WEBHOOK = "pods.poolfit.dev"
 _CONFIGURATIONS = "/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations"
+_CHECKS = "/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations"
 
 
 @dataclass(frozen=True)
@@ -66,6 +67,11 @@ class Installation:
     @property
     def webhook_config_path(self) -> str:
         return f"{_CONFIGURATIONS}/{self.webhook_config}"
+
+    @property
+    def policy_check_path(self) -> str:
+        """The configuration of the webhook that refuses an invalid policy. It has the name of the pods' one."""
+        return f"{_CHECKS}/{self.webhook_config}"
 
     def policy(self, api: Api) -> Loaded | None:
         """Returns the policy in the installation's ConfigMap, or None if there is no such ConfigMap."""

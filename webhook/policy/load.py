@@ -7,7 +7,7 @@ from importlib import resources
 from pathlib import Path
 from typing import Any
 
-from webhook.documents.text import InputError, Source, UnreadableFileError, decode, name_of, read_bytes
+from webhook.documents.text import InputError, Source, UnreadableFileError, decode, name_of, read_bytes, too_large
 from webhook.documents.yaml_reader import Document, KeyPath, read_yaml
 from webhook.engine.basics.globs import Globs
 from webhook.engine.basics.wording import few_suggestions, listed
@@ -69,6 +69,16 @@ def parse_policy(data: bytes, name: str = "policy") -> Loaded:
         if not faults:
             return Loaded(policy, file, _is_blank(document.data))
     raise PolicyError(report(source, document, faults))
+
+
+def parse_replacement(data: bytes, name: str) -> Loaded:
+    """Parses a policy that is to replace a running one. An empty one is a fault then, since it may be cut short."""
+    if len(data) > MAX_BYTES:
+        raise PolicyError([str(too_large(name, MAX_BYTES))])
+    loaded = parse_policy(data, name)
+    if loaded.blank:
+        raise PolicyError([f"{name}: {BLANK}"])
+    return loaded
 
 
 def _is_blank(data: dict[str, Any] | None) -> bool:

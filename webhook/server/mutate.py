@@ -6,11 +6,11 @@ from fastapi import FastAPI, Request, Response
 from fastapi.responses import JSONResponse
 from starlette.requests import ClientDisconnect
 
-from webhook.admission.review import API_VERSION, KIND, MAX_BYTES, NotAReviewError
+from webhook.admission.review import API_VERSION, KIND, NotAReviewError
+from webhook.server.body import RESPONSES, TOO_LARGE, read_body
 from webhook.server.service import Service
 
 _USUAL_BYTES = 16 * 1024  # A review is seldom larger, and only a larger one can take long to decide.
-_TOO_LARGE = f"the body is larger than {MAX_BYTES >> 20} MiB, which no review from an API server is"
 _POD = {"metadata": {"annotations": {"poolfit.dev/tier": "small"}}, "spec": {"containers": [{"name": "a"}]}}
 _EXAMPLE = {"apiVersion": API_VERSION, "kind": KIND, "request": {"uid": "example", "object": _POD}}
 
@@ -25,22 +25,14 @@ def add_mutate_route(app: FastAPI, service: Service) -> None:
     @app.post(
         "/mutate",
         response_description="An AdmissionReview with the response.",
-        responses={
-            400: {"description": "The body is no AdmissionReview; `detail` says why."},
-            413: {"description": f"The body is larger than {MAX_BYTES >> 20} MiB."},
-        },
+        responses=RESPONSES,
         openapi_extra={"requestBody": {"required": True, "content": {"application/json": {"example": _EXAMPLE}}}},
     )
     async def mutate(request: Request) -> Response:
         """Decides where the pod in an AdmissionReview should run, and answers with a JSON Patch."""
-        if int(request.headers.get("content-length", 0)) > MAX_BYTES:
-            return refuse(413, _TOO_LARGE)
-        body = bytearray()
         try:
-            async for chunk in request.stream():
-                body += chunk
-                if len(body) > MAX_BYTES:
-                    return refuse(413, _TOO_LARGE)
+            if (body := await read_body(request)) is None:
+                return refuse(413, TOO_LARGE)
             if len(body) > _USUAL_BYTES:
                 async with queue:  # Large reviews start one at a time, and the loop serves other calls between them.
                     await asyncio.sleep(0)

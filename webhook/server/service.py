@@ -52,6 +52,7 @@ class Service:
                 def refresh() -> None:
                     pair = manager.reconcile()
                     tls.use(pair.certificate_pem, pair.key_pem)
+                    manager.publish_to_policy_check()
 
                 self._keep_certificate(refresh, settings.lifetimes.poll)
 

@@ -28,6 +28,27 @@ subjects:
   - { kind: ServiceAccount, name: {{ $name }}{{ index . 3 }}, namespace: {{ $root.Release.Namespace | quote }} }
 {{- end -}}
 
+{{/* What the two webhook configurations share. */}}
+{{- define "poolfit.webhookMetadata" -}}
+{{ include "poolfit.clusterMetadata" (list . "") }}
+annotations:
+  {{- /* AKS would add to the namespaceSelector, and so take it from Helm. The selectors leave out AKS's namespaces. */}}
+  admissions.enforcer/disabled: "true"
+  {{- if eq .Values.certificate.mode "cert-manager" }}
+  cert-manager.io/inject-ca-from: {{ .Release.Namespace }}/{{ include "poolfit.name" . }}
+  {{- end }}
+{{- end -}}
+
+{{/* Takes the context and the path. */}}
+{{- define "poolfit.clientConfig" -}}
+{{- $root := first . -}}{{- $certificate := $root.Values.certificate -}}
+service: { name: {{ include "poolfit.name" $root }}, namespace: {{ $root.Release.Namespace | quote }}, path: {{ last . }}, port: 443 }
+{{- if $certificate.caBundle }}
+{{- if ne $certificate.mode "own" }}{{ fail "certificate.caBundle is only for certificate.mode own" }}{{ end }}
+caBundle: {{ b64enc $certificate.caBundle }}
+{{- end }}
+{{- end -}}
+
 {{/* What the pods of the server and of the controller share. */}}
 {{- define "poolfit.pod" -}}
 enableServiceLinks: false

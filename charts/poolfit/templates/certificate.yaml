@@ -22,7 +22,7 @@ metadata:
   {{- include "poolfit.clusterMetadata" (list . "-certificates") | nindent 2 }}
 rules:
   - apiGroups: [admissionregistration.k8s.io]
-    resources: [mutatingwebhookconfigurations]
+    resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
     resourceNames: [{{ $name }}]
     verbs: [get, patch]
 ---

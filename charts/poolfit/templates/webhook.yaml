@@ -1,23 +1,11 @@
-{{- $name := include "poolfit.name" . }}
-{{- $certificate := .Values.certificate }}
 apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration
 metadata:
-  {{- include "poolfit.clusterMetadata" (list . "") | nindent 2 }}
-  annotations:
-    {{- /* AKS would add to the namespaceSelector, and so take it from Helm. The selector leaves out AKS's namespaces itself. */}}
-    admissions.enforcer/disabled: "true"
-    {{- if eq $certificate.mode "cert-manager" }}
-    cert-manager.io/inject-ca-from: {{ .Release.Namespace }}/{{ $name }}
-    {{- end }}
+  {{- include "poolfit.webhookMetadata" . | nindent 2 }}
 webhooks:
   - name: pods.poolfit.dev
     clientConfig:
-      service: { name: {{ $name }}, namespace: {{ .Release.Namespace | quote }}, path: /mutate, port: 443 }
-      {{- if $certificate.caBundle }}
-      {{- if ne $certificate.mode "own" }}{{ fail "certificate.caBundle is only for certificate.mode own" }}{{ end }}
-      caBundle: {{ b64enc $certificate.caBundle }}
-      {{- end }}
+      {{- include "poolfit.clientConfig" (list . "/mutate") | nindent 6 }}
     rules:
       - { apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE], scope: Namespaced }
     admissionReviewVersions: [v1]

@@ -20,6 +20,7 @@ def check_certificate(api: Api, installation: Installation, webhook: Object) -> 
         yield fault("ca-bundle-missing", "the webhook's caBundle holds no certificate", _RENEW)
     elif service:
         yield _check_secret(api, installation, bundle, f"{service['name']}.{service['namespace']}.svc")
+        yield from _check_policy_check(api, installation, bundle)
     elif bundle:  # The webhook is reached by URL, so its certificate is in no Secret of ours.
         yield _check_expiry([max(bundle, key=time_left)])
 
@@ -39,6 +40,22 @@ def _check_secret(api: Api, installation: Installation, bundle: list[Certificate
         if root := certificate if certificate in bundle else issuer_among(certificate, bundle):
             return _check_expiry([*chain[:length], root])
     return fault("certificate-untrusted", "no CA in the webhook's caBundle signed its certificate", _RENEW)
+
+
+def _check_policy_check(api: Api, installation: Installation, bundle: list[Certificate]) -> Iterator[Finding]:
+    """It fails open, so nothing else shows that it is not called. The same server answers it, with the same CAs."""
+    name = f"ValidatingWebhookConfiguration {installation.webhook_config}"
+    try:
+        webhooks = (api.find(installation.policy_check_path) or {}).get("webhooks")
+    except ClusterError as error:
+        yield note("certificate-unchecked", str(error), f"run doctor as someone who may read the {name}")
+        return
+    if not webhooks:
+        message = f"there is no {name}, so an invalid policy is not refused"
+        yield note("policy-check-missing", message, "apply the manifests or the Helm chart of this version")
+    elif not set(bundle) <= set(parse_certificates(ca_bundle_of(webhooks[0]))):
+        message = f"the caBundle of the {name} lacks a CA of the pods' webhook, so an invalid policy may pass"
+        yield note("policy-check-untrusted", message, _RENEW)
 
 
 def _check_expiry(path: list[Certificate]) -> Finding:
