@@ -23,7 +23,7 @@ _LEAST_MEMORY_A_CORE = 256 * MIB  # No machine with a hundred cores has less.
 
 def destinations(file: PolicyFile) -> list[str]:
     """The names that a default, a fallback or a rule may use without a template."""
-    has_auto = any(tier.allocatable and tier.auto for tier in file.tiers.values())
+    has_auto = any(tier.is_for_auto for tier in file.tiers.values())
     return [*file.tiers, *([AUTO] if has_auto else [])]
 
 
@@ -35,7 +35,7 @@ def names_nothing(name: str, known: Collection[str]) -> str:
 
 def compile_tiers(file: PolicyFile, conditions: Conditions, faults: list[Fault]) -> list[Tier]:
     known = dict.fromkeys(destinations(file))
-    candidates = [name for name, tier in file.tiers.items() if tier.allocatable and tier.auto]
+    candidates = [name for name, tier in file.tiers.items() if tier.is_for_auto]
     priced = next((name for name in candidates if file.tiers[name].price is not None), None)
     spelled: dict[str, str] = {}
     tiers = []
@@ -43,7 +43,7 @@ def compile_tiers(file: PolicyFile, conditions: Conditions, faults: list[Fault])
         at = ("tiers", name)
         if (twin := spelled.setdefault(name.lower(), name)) != name:
             faults.append(Fault(at, f"differs from tier {twin} only by case, which pods' requests disregard"))
-        if priced and section.price is None and section.allocatable and section.auto:
+        if priced and section.price is None and section.is_for_auto:
             message = f"missing, while tier {priced} has one: auto needs prices on all of its tiers or on none"
             faults.append(Fault((*at, "price"), f"{message} (auto: false takes a tier out)"))
         if name in section.fallback:
@@ -55,7 +55,8 @@ def compile_tiers(file: PolicyFile, conditions: Conditions, faults: list[Fault])
         tier = replace(
             tier, split=compile_split(section, at, file, faults), keep_on_scale_down=section.keep_on_scale_down
         )
-        tiers.append(replace(tier, price=section.price, namespaces=namespaces, auto=section.auto, never=never))
+        tier = replace(tier, auto=section.auto is not False, takes_any_image=section.auto is True)
+        tiers.append(replace(tier, price=section.price, namespaces=namespaces, never=never))
     return tiers
 
 

@@ -102,7 +102,7 @@ class TemplateSection(Section):
     elastic: bool = False
     """Whether nodes are made to measure, so that the sizes of those that run now are no limit."""
     fallback: Many[Name] = []
-    """Tiers to try, in order, when the pod does not fit here."""
+    """Tiers to try, in order, when the pod does not fit here. The default is the overflow tiers."""
     overflow: OverflowSection | None = None
     strict: bool = False
     """Whether a pod must wait for this tier, rather than be loosened or left alone when the tier may not take it."""
@@ -138,14 +138,18 @@ class TierSection(TemplateSection):
     """The price of one node for one hour."""
     namespaces: Many[NamespacePattern] | None = None
     """The namespaces that may use the tier. By default all may."""
-    auto: bool = True
-    """Whether `auto` may choose the tier."""
+    auto: bool | None = None
+    """false keeps `auto` off the tier. true lets `auto`, fallbacks and overflow bring pods of any architecture."""
     split: Annotated[list[PartSection], Field(min_length=1, max_length=16)] | None = None
     """Shares each workload's pods among other tiers. The tier then has no nodes of its own."""
     keep_on_scale_down: bool = False
     """Whether to give split pods a deletion cost, so that a Deployment stays divided as it shrinks."""
     warm: WarmSection | None = Field(None, exclude=True)  # It changes no decision, so it is not hashed.
     """The number of spare nodes to keep running, or replicas and requests."""
+
+    @property
+    def is_for_auto(self) -> bool:
+        return bool(self.allocatable) and self.auto is not False
 
 
 class AttributeSection(Section):

@@ -4,10 +4,12 @@ import re
 from collections.abc import Collection, Iterator
 
 from webhook.engine.basics.wording import listed
+from webhook.engine.checks.architecture import ONLY_AMD64
+from webhook.engine.nodes.arm import AMD64
 from webhook.engine.nodes.node_kind import ARCH, OS
 from webhook.engine.nodes.selectors import spelling_in
 from webhook.engine.tiers.policy import Policy
-from webhook.engine.tiers.tier import AUTO
+from webhook.engine.tiers.tier import AUTO, Tier
 
 
 def warnings_on(policy: Policy) -> list[str]:
@@ -15,7 +17,13 @@ def warnings_on(policy: Policy) -> list[str]:
         f"rule {rule.name} is never reached: rule {earlier.name} comes before it, and takes all of its pods"
         for rule, earlier in policy.rules.unreachable()
     ]
-    return [*unreachable, *_on_auto(policy), *_on_made_to_measure(policy), *_on_waits(policy)]
+    return [
+        *unreachable,
+        *_on_auto(policy),
+        *_on_architectures(policy),
+        *_on_made_to_measure(policy),
+        *_on_waits(policy),
+    ]
 
 
 def _on_waits(policy: Policy) -> Iterator[str]:
@@ -32,10 +40,31 @@ def _on_auto(policy: Policy) -> Iterator[str]:
         tiers: dict[str, list[str]] = {}
         for tier in (offer.tier for offer in policy.auto.offers):
             for value in tier.labels.get(spelling_in(tier.labels, key), ()):
-                tiers.setdefault(value, []).append(tier.name)
+                if key == OS or value == AMD64 or tier.takes_any_image:
+                    tiers.setdefault(value, []).append(tier.name)
         if len(tiers) > 1:
             mix = "; ".join(f"{value}: {listed(sorted(names), 4)}" for value, names in sorted(tiers.items()))
             yield f"auto can mix {noun} ({mix}); write auto: false on the tiers that a pod should have to ask for"
+
+
+def _on_architectures(policy: Policy) -> Iterator[str]:
+    """Finds the tiers that the policy offers to pods which, for their architecture, will not get them."""
+
+    def is_foreign(tier: Tier) -> bool:
+        return not (tier.likely_architectures <= ONLY_AMD64 or tier.takes_any_image)
+
+    routes = {
+        f"from tier {tier.name}": policy.tiers_named(name for name in (*tier.fallback, *tier.overflow) if name != AUTO)
+        for tier in policy.all_tiers
+        if tier.likely_architectures == ONLY_AMD64
+    }
+    if any(tier.likely_architectures == ONLY_AMD64 for tier in policy.tiers_named([AUTO])):
+        routes["by auto"] = policy.tiers_named([AUTO])
+    for route, tiers in routes.items():
+        if names := sorted({tier.name for tier in tiers if is_foreign(tier)}):
+            cause = f"{route}, a pod gets to tier {listed(names, 4)} only if it names an architecture itself"
+            advice = ", and else auto: false" if route == "by auto" else ""
+            yield f"{cause}; write auto: true there if every image runs on those nodes{advice}"
 
 
 def _on_made_to_measure(policy: Policy) -> Iterator[str]:

@@ -5,12 +5,13 @@ from typing import Any
 
 from msgspec import Struct, field
 
-from webhook.commands.catalog.entry import AMD64, ARM64, OTHER_ACCELERATOR, Entry, kubernetes_arch
+from webhook.commands.catalog.entry import OTHER_ACCELERATOR, Entry, kubernetes_arch
 from webhook.documents.objects import Found
+from webhook.engine.nodes.arm import architecture_of
 from webhook.engine.tiers.machine_types import MachineType
 
-# As in Standard_E8-2ds_v5: the family, the vCPUs, those of them that are enabled, and the features.
-_NAME = re.compile(r"[A-Za-z]+_(?P<family>[A-Z]+)\d+(-(?P<enabled>\d{1,4}))?(?P<features>[a-z]*)")
+# As in Standard_E8-2ds_v5: the family, the vCPUs, and those of them that are enabled.
+_NAME = re.compile(r"[A-Za-z]+_(?P<family>[A-Z]+)\d+(-(?P<enabled>\d{1,4}))?")
 # These families report a slice of a GPU as a whole one, so the slice's size is worked out from the vCPUs.
 _VCPUS_PER_GPU = {
     re.compile(r"Standard_NV\d+ads_A10_v5"): 36,
@@ -65,7 +66,7 @@ def sku_entry(found: Found) -> Entry | None:
     whole = next((number for series, number in _VCPUS_PER_GPU.items() if series.fullmatch(sku.name)), 0)
     gpus = round(vcpus / whole, 3) if vcpus < whole else has.gpus
     memory_mib = int(has.memory_gib * 1024) if 0 < has.memory_gib < 2**60 else 0
-    machine = MachineType(sku.name, vcpus, memory_mib, gpus, kubernetes_arch(has.arch) or _arch_of(sku.name))
+    machine = MachineType(sku.name, vcpus, memory_mib, gpus, kubernetes_arch(has.arch) or architecture_of(sku.name))
     barred = any(restriction.type == "Location" for restriction in sku.restrictions or ())
     caveat = OTHER_ACCELERATOR if _NOT_NVIDIA.fullmatch(sku.name) else ""
     return Entry(machine, found.where, caveat, "not offered to this subscription" if barred else "")
@@ -80,12 +81,7 @@ def size_entry(found: Found) -> Entry:
     size = found.read(_Size)
     name = _NAME.match(size.name)
     vcpus = min(int(name["enabled"]), size.number_of_cores) if name and name["enabled"] else size.number_of_cores
-    machine = MachineType(size.name, vcpus, size.memory_in_mb or size.memory_in_upper_mb, 0, _arch_of(size.name))
+    machine = MachineType(size.name, vcpus, size.memory_in_mb or size.memory_in_upper_mb, 0, architecture_of(size.name))
     accelerated = name and name["family"].startswith("N")
     unusable = "`az vm list-sizes` does not count GPUs, as `az vm list-skus` does" if accelerated else ""
     return Entry(machine, found.where, unusable=unusable)
-
-
-def _arch_of(size: str) -> str:
-    name = _NAME.match(size)
-    return ARM64 if name and "p" in name["features"] else AMD64

@@ -10,7 +10,6 @@ from webhook.engine.tiers.machine_types import MachineType
 from webhook.policy.compile_machines import KUBERNETES_ARCH
 from webhook.policy.schema import MachineTypeSection
 
-AMD64, ARM64 = "amd64", "arm64"
 OTHER_ACCELERATOR = "accelerators that are not NVIDIA GPUs"
 SHARED_CORES = "shared cores"
 

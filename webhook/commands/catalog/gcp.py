@@ -4,11 +4,10 @@ from typing import Any
 
 from msgspec import Struct
 
-from webhook.commands.catalog.entry import AMD64, ARM64, OTHER_ACCELERATOR, SHARED_CORES, Entry, kubernetes_arch
+from webhook.commands.catalog.entry import OTHER_ACCELERATOR, SHARED_CORES, Entry, kubernetes_arch
 from webhook.documents.objects import Found
+from webhook.engine.nodes.arm import architecture_of
 from webhook.engine.tiers.machine_types import MachineType
-
-_ARM_FAMILIES = ("t2a", "c4a", "n4a", "a4x")
 
 _SLICES = {"g4-standard-6": 0.125, "g4-standard-12": 0.25, "g4-standard-24": 0.5}  # Listed as one whole GPU each.
 
@@ -42,15 +41,11 @@ def entry(found: Found) -> Entry:
     accelerators = record.accelerators or []
     gpus = [each.guest_accelerator_count for each in accelerators if each.guest_accelerator_type.startswith("nvidia")]
     stated = record.architecture in ("ARM64", "X86_64")
-    arch = kubernetes_arch(record.architecture) if stated else arch_of(record.name)
+    arch = kubernetes_arch(record.architecture) if stated else architecture_of(record.name)
     caveat = OTHER_ACCELERATOR if len(gpus) < len(accelerators) else SHARED_CORES if record.is_shared_cpu else ""
     gone = record.deprecated and record.deprecated.state in ("OBSOLETE", "DELETED")
     machine = MachineType(record.name, record.guest_cpus, record.memory_mb, gpus_of(record.name, sum(gpus)), arch)
     return Entry(machine, found.where, caveat, "obsolete" if gone else "")
-
-
-def arch_of(machine_type: str) -> str:
-    return ARM64 if machine_type.partition("-")[0] in _ARM_FAMILIES else AMD64
 
 
 def gpus_of(machine_type: str, listed: float) -> float:

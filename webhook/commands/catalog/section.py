@@ -4,13 +4,14 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from webhook.commands.catalog.aws import has_sev_snp
-from webhook.commands.catalog.entry import AMD64, OTHER_ACCELERATOR, Entry, kubernetes_arch
+from webhook.commands.catalog.entry import OTHER_ACCELERATOR, Entry, kubernetes_arch
 from webhook.commands.catalog.peer_pods import Allowed
 from webhook.commands.generated import Generated
 from webhook.documents.text import InputError
 from webhook.documents.yaml_writer import comment, inline
 from webhook.engine.basics.globs import Globs
 from webhook.engine.basics.wording import counted, few_suggestions, listed, quoted, suggestion
+from webhook.engine.nodes.arm import AMD64
 from webhook.engine.quantity import MIB
 from webhook.engine.tiers.machine_types import Catalog, MachineType, VmSize
 from webhook.policy.load import MAX_BYTES

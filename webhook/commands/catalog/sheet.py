@@ -4,11 +4,12 @@ import re
 from collections.abc import Iterator, Sequence
 from decimal import Decimal
 
-from webhook.commands.catalog.entry import AMD64, ARM64, Entry, kubernetes_arch
+from webhook.commands.catalog.entry import Entry, kubernetes_arch
 from webhook.commands.catalog.gcp import gpus_of
 from webhook.documents.table import Column, CsvTable, Row
 from webhook.documents.text import Source
 from webhook.engine.basics.wording import listed, quoted
+from webhook.engine.nodes.arm import AMD64, ARM64
 from webhook.engine.tiers.machine_types import MachineType
 
 _MIB_IN = {"Mi": 1, "Gi": 2**10, "Ti": 2**20, "MB": 1, "GB": 2**10, "TB": 2**20}

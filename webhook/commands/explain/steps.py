@@ -177,7 +177,7 @@ def _filter_steps(placement: Placement, demand: Demand, policy: Policy) -> Itera
     priced_tiers = {each.tier.name: each for each in policy.auto.offers if placement.by_auto}
     for judgement in placement.judgements.values():
         facts: dict[str, Any] = {"tier": judgement.tier.name}
-        if judgement.rejection:
+        if judgement.rejection or (judgement.foreign and judgement.tier is not placement.tier):
             if isinstance(judgement.rejection, TooSmall):
                 shortfalls = msgspec.to_builtins(judgement.rejection.shortfalls)
                 facts |= shortfalls[0] | {"shortfalls": shortfalls}
@@ -215,7 +215,7 @@ def _outcome_steps(placement: Placement, demand: Demand, policy: Policy, snapsho
 
 
 def _why_not_loose(placement: Placement, snapshot: Snapshot) -> str:
-    if not any(each.rejection and each.may_yet_pass for each in placement.judgements.values()):
+    if not any(each.rejection and each.may_yet_pass and not each.foreign for each in placement.judgements.values()):
         return "a new node would not change that"
     has_nodes = snapshot.nodes and snapshot.nodes.labels.all
     return "a node takes the pod as it is" if has_nodes else "the pod is taken to run as it is, for no node is known"

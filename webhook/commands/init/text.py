@@ -10,8 +10,9 @@ from webhook.commands.init.survey import Survey
 from webhook.documents.text import InputError
 from webhook.documents.yaml_writer import comment, inline
 from webhook.engine.basics.wording import counted, listed
+from webhook.engine.nodes.arm import AMD64
 from webhook.engine.nodes.node import Node, is_auto_provisioned, is_made_to_measure
-from webhook.engine.nodes.node_kind import INSTANCE_TYPE
+from webhook.engine.nodes.node_kind import ARCH, INSTANCE_TYPE
 from webhook.engine.nodes.taints import Taint
 from webhook.policy.load import MAX_BYTES
 from webhook.policy.values import amounts_as_written
@@ -45,13 +46,15 @@ tiers:"""
 def policy_text(survey: Survey, pools: Sequence[Pool], unpooled: Sequence[Node]) -> str:
     arch = usual_architecture(survey.nodes)
     reasons = {pool.name: list(reasons_to_ask(pool, arch)) for pool in pools}
+    # Beside an amd64 node, auto takes a pod to be for amd64, and would never choose the cluster's usual pools.
+    chosen = arch if arch != AMD64 and any(node.labels.get(ARCH) == AMD64 for node in survey.nodes) else None
     head = _HEAD.format(
         no_auto=_NO_AUTO if all(reasons.values()) else "",
         nodes=counted(len(survey.nodes), "node"),
         daemonsets=counted(len(survey.objects[DAEMONSETS]), "DaemonSet"),
         skipped=inline([_SYSTEM_NAMESPACE, Installation.namespace]),
     )
-    lines = [head, *(f"  {line}" for pool in pools for line in _tier(pool, reasons[pool.name]))]
+    lines = [head, *(f"  {line}" for pool in pools for line in _tier(pool, reasons[pool.name], chosen))]
     lines.append("  default: {} # Schedule anywhere.")
     if unpooled:
         lines.append(f"  {comment(in_no_tier(unpooled))}")
@@ -71,7 +74,7 @@ def in_no_tier(nodes: Sequence[Node]) -> str:
     return f"In no tier, {cause}: {listed([node.name for node in nodes], 4)}."
 
 
-def _tier(pool: Pool, reasons: Sequence[str]) -> Iterator[str]:
+def _tier(pool: Pool, reasons: Sequence[str], chosen_arch: str | None) -> Iterator[str]:
     types = sorted({node.labels[INSTANCE_TYPE] for node in pool.nodes if INSTANCE_TYPE in node.labels})
     summary = counted(len(pool.nodes), "node") + (f": {listed(types, 4)}" if types else "")
     yield f"{inline(pool.name)}: {comment(summary)}"
@@ -91,6 +94,8 @@ def _tier(pool: Pool, reasons: Sequence[str]) -> Iterator[str]:
         yield f"  namespaces: [{_SYSTEM_NAMESPACE}] # Its taint keeps it for the cluster's own pods."
     if reasons:
         yield f"  auto: false {comment('A pod must ask for it: ' + '; '.join(reasons) + '.')}"
+    elif chosen_arch:
+        yield f"  auto: true {comment(f'Most nodes are {chosen_arch}, so every image is taken to run on that.')}"
 
 
 def _toleration(taint: Taint) -> dict[str, str]:

@@ -27,6 +27,7 @@ IN_WORDS = {
     Reason.OWN_NODES: "pick nodes that are no tier",
     Reason.ALONE_LABELS: "left alone: the tier lacks labels that they need",
     Reason.ALONE_OS: "left alone: the tier runs another system",
+    Reason.ALONE_ARCHITECTURE: "left alone: only tiers of another architecture fit",
     Reason.ALONE_TAINT: "left alone: a taint of the tier repels them",
     Reason.ALONE_SIZE: "left alone: the tier's nodes are too small",
     Reason.ALONE_VOLUME: "left alone: the tier may not reach their volumes",

@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from webhook.commands.catalog.gcp import arch_of
 from webhook.documents.yaml_reader import KeyPath
 from webhook.engine.basics.wording import listed, quoted
+from webhook.engine.nodes.arm import architecture_of
 from webhook.engine.nodes.node_kind import ARCH, OS, ZONE
 from webhook.engine.nodes.selectors import matches
 from webhook.engine.nodes.taints import Taint
@@ -41,7 +41,7 @@ class NodePool:
         settings, family = self.settings, self.settings.machine_type.partition("-")[0]
         return {
             _POOL: self.name,
-            ARCH: arch_of(settings.machine_type),
+            ARCH: architecture_of(settings.machine_type),
             OS: "linux",
             "node.kubernetes.io/instance-type": settings.machine_type,
             "cloud.google.com/machine-family": "n1" if family == "custom" else family,

@@ -6,8 +6,6 @@ from dataclasses import dataclass
 from math import ceil, inf
 from typing import Literal
 
-from webhook.commands.catalog.entry import ARM64
-from webhook.commands.catalog.gcp import arch_of
 from webhook.engine.quantity import CPU, MEMORY, MIB, PODS
 from webhook.engine.tiers.machine_types import MachineType
 
@@ -38,8 +36,7 @@ class Cloud:
     type_name_separator: str
     """What stands between the parts of a type's name, as the dot in m5.large."""
     is_burstable: Callable[[str], object]
-    is_arm: Callable[[str], object]
-    """Both take a type's name in lower case."""
+    """Takes a type's name in lower case."""
 
     def allocatable(self, machine: MachineType, pods: int | None = None) -> dict[str, int]:
         pods = pods or self.most_pods(machine)
@@ -70,7 +67,6 @@ CLOUDS: dict[CloudName, Cloud] = {
         held_mib=lambda _, pods: 255 + 11 * pods,
         type_name_separator=".",
         is_burstable=re.compile(r"t\d").match,
-        is_arm=re.compile(r"a1\.|[a-z]+\d+g").match,
     ),
     "gke": Cloud(
         pool_label="cloud.google.com/gke-nodepool",
@@ -82,7 +78,6 @@ CLOUDS: dict[CloudName, Cloud] = {
         held_mib=lambda machine, _: _by_brackets(machine.memory_mib, _GKE_MIB),
         type_name_separator="-",
         is_burstable=lambda name: _GKE_SHARED_CORES.fullmatch(name) or name in ("f1-micro", "g1-small"),
-        is_arm=lambda name: arch_of(name) == ARM64,
     ),
     "aks": Cloud(
         pool_label="kubernetes.azure.com/agentpool",
@@ -94,6 +89,5 @@ CLOUDS: dict[CloudName, Cloud] = {
         held_mib=lambda machine, pods: min(50 + 20 * pods, machine.memory_mib / 4),
         type_name_separator="_",
         is_burstable=re.compile(r"(standard_)?b\d").match,
-        is_arm=re.compile(r"(standard_)?[a-z]+\d+p").match,
     ),
 }

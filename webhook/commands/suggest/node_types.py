@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from msgspec import structs
 
-from webhook.commands.catalog.entry import ARM64, Entry, checked
+from webhook.commands.catalog.entry import Entry, checked
 from webhook.commands.catalog.read import once_each
 from webhook.commands.catalog.section import Wanted, wanted_entries
 from webhook.commands.catalog.sheet import NAME, is_blank, read_sheet
@@ -14,6 +14,7 @@ from webhook.commands.suggest.clouds import Cloud
 from webhook.documents.table import Column, CsvTable
 from webhook.documents.text import InputError, Source
 from webhook.engine.basics.wording import counted, listed, quoted
+from webhook.engine.nodes.arm import ARM64, is_arm
 from webhook.engine.nodes.label_syntax import is_label_name
 from webhook.engine.quantity import CPU, MEMORY, PODS, Resources
 from webhook.engine.tiers.machine_types import MachineType
@@ -41,7 +42,7 @@ def read_machines(
     def corrected(entry: Entry) -> Entry:
         """A list can have a type's spot price in a row of its own, and often does not say which types are Arm."""
         name = entry.machine.name
-        own = ARM64 if cloud.is_arm(name.lower()) else entry.machine.arch
+        own = ARM64 if is_arm(name) else entry.machine.arch
         return checked(replace(entry, machine=structs.replace(entry.machine, arch=own, price=prices.of_type(name))))
 
     entries = once_each(

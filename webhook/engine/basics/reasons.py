@@ -45,6 +45,7 @@ class Reason(StrEnum):
     # Why its tier would have stranded it, so that it got none.
     ALONE_LABELS = "alone-labels"
     ALONE_OS = "alone-os"
+    ALONE_ARCHITECTURE = "alone-architecture"
     ALONE_TAINT = "alone-taint"
     ALONE_SIZE = "alone-size"
     ALONE_VOLUME = "alone-volume"

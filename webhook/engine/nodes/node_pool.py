@@ -1,10 +1,10 @@
 """A Karpenter NodePool, which says what its future nodes will be like."""
 
-import re
 from collections.abc import Callable, Iterable
 
 from msgspec import Struct
 
+from webhook.engine.nodes.arm import AMD64, ARM64, means_arm
 from webhook.engine.nodes.label_syntax import check_label_key, check_label_value
 from webhook.engine.nodes.node import Node
 from webhook.engine.nodes.node_kind import ARCH, OS, ZONE
@@ -16,7 +16,7 @@ from webhook.engine.quantity import CPU, MEMORY, MIB, Resources
 # Every node gets these labels. Each has the values that it can take where no requirement narrows it.
 _UNCONSTRAINED = {
     OS: ("linux",),
-    ARCH: ("amd64", "arm64"),
+    ARCH: (AMD64, ARM64),
     "karpenter.sh/capacity-type": ("on-demand", "spot"),
     ZONE: (),
     "topology.kubernetes.io/region": (),
@@ -30,14 +30,6 @@ _SIZE_LABELS = {
     "sku-memory": (MEMORY, MIB),
 }
 _TYPE_LABELS = ("/instance-type", "/instance-size", "/sku-name")
-# For each label that names machines, the values that stand for Arm: AWS's Graviton, and Azure's sizes with a `p`.
-_GRAVITON, _AZURE_ARM = r"(a1|[a-z]+[0-9]+g[a-z]*)(\..+)?", r"Standard_[A-Z]+[0-9]+p[a-z]*_v[0-9]+"
-_ARM = {
-    "instance-type": re.compile(f"{_GRAVITON}|{_AZURE_ARM}"),
-    "instance-family": re.compile(_GRAVITON),
-    "instance-cpu-manufacturer": re.compile("aws"),
-    "sku-name": re.compile(_AZURE_ARM),
-}
 _OFFERED = 0.9  # The kubelet and the system hold back up to about a tenth of a machine.
 
 
@@ -67,8 +59,8 @@ class NodePool(Struct, frozen=True):
                 values = accepted(requirement, values)
             if values:
                 labels[key] = values
-        if any(map(_allows_only_arm, self.requirements)):
-            labels[ARCH] = frozenset(("arm64",))
+        if any(each.operator == "In" and means_arm(each.key, each.values or ()) for each in self.requirements):
+            labels[ARCH] = frozenset((ARM64,))
         return {**dict.fromkeys(_ZONE_OF_DRIVERS, labels[ZONE]), **labels} if ZONE in labels else labels
 
     @property
@@ -87,8 +79,3 @@ class NodePool(Struct, frozen=True):
                 bound = (max(numbers) - (each.operator == "Lt")) * unit
                 most[resource] = min(bound, most.get(resource, bound))
         return {name: int(amount * _OFFERED) for name, amount in most.items()}
-
-
-def _allows_only_arm(requirement: Expression) -> bool:
-    arm = _ARM.get(requirement.key.rpartition("/")[2])
-    return arm is not None and requirement.operator == "In" and all(map(arm.fullmatch, requirement.values or [""]))

@@ -1,7 +1,7 @@
 """Tries the named tier and its fallbacks, down to one that the pod can run on, or leaves the pod alone."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 
 from msgspec import Struct
@@ -16,10 +16,11 @@ from webhook.engine.checks.never import Never
 from webhook.engine.nodes.selectors import matches, of_selector
 from webhook.engine.pod import Pod
 from webhook.engine.quantity import format_resources
+from webhook.engine.snapshot.node_index import NodeIndex
 from webhook.engine.snapshot.snapshot import Snapshot
 from webhook.engine.steps.choose_part import Division, slot_of
 from webhook.engine.steps.hold import Hold, hold_of
-from webhook.engine.steps.judge_tier import Judgement, Trial, ruled_out
+from webhook.engine.steps.judge_tier import Judgement, Trial, is_own_choice, ruled_out
 from webhook.engine.steps.name_tier import Naming
 from webhook.engine.tiers.policy import Policy
 from webhook.engine.tiers.tier import AUTO, Tier
@@ -52,8 +53,9 @@ def place(
     pod: Pod, naming: Naming, demand: Demand, policy: Policy, snapshot: Snapshot, slot: int | None, survey: bool
 ) -> Placement:
     named = naming.tier
-    names = named.fallback if named else (AUTO,) if naming.auto else ()
-    partners = _partners(pod, demand, named, names, policy) if demand.domains and pod.spec.affinity_terms else []
+    names = named.falls_back_on if named else (AUTO,) if naming.auto else ()
+    has_partner = demand.domains and pod.spec.affinity_terms
+    partners = _partners(pod, demand, named, names, policy, snapshot.nodes) if has_partner else []
     trial = Trial(demand, policy, snapshot.nodes, named if naming.by_name else None, partners)
     if named and named.split and not ruled_out(demand, named):
         take_slot = partial(slot_of, pod, demand.namespace, slot, snapshot.choose_slot)
@@ -86,7 +88,7 @@ def _among_parts(
     tried = {}
     for part in split.split:
         own = Naming(Reason.SPLIT, f"its part is tier {part.tier}", policy.tiers[part.tier])
-        tried[part] = _choose(own, policy.tiers[part.tier].fallback, trial, policy, survey)
+        tried[part] = _choose(own, policy.tiers[part.tier].falls_back_on, trial, policy, survey)
     tiers = {part: each.tier for part, each in tried.items() if each.tier}
     usable = {part: tier for part, tier in tiers.items() if trial.passes(tier) or trial.is_in_doubt(tier)}
     if not usable:
@@ -115,6 +117,9 @@ def _choose(naming: Naming, names: tuple[str, ...], trial: Trial, policy: Policy
         return Placement(naming.reason, naming.message, named, trial.judgements, follows=_followed(named, trial))
     if named and naming.by_name and isinstance((judgement := trial.judgement(named)).rejection, Forbidden):
         return Placement(Reason.FORBIDDEN_TIER, str(judgement), None, trial.judgements, warns=True, unplaceable=True)
+    if named and not named.fallback and (trial.is_in_doubt(named) or is_own_choice(trial.demand, named)):
+        # A pod whose tier is only in doubt keeps it, with its overflow. One that selects its nodes does not overflow.
+        names = ()
     return _Search(naming, names, trial, policy).run(survey)
 
 
@@ -135,10 +140,13 @@ class _Search:
     def run(self, survey: bool) -> Placement:
         trial = self._trial
         for offer in self._policy.auto.candidates(trial.demand) if survey and AUTO in self._names else ():
-            trial.judgement(offer.tier)
+            self._may_substitute(trial.passes, offer.tier)
         if found := self._first(trial.passes):
             return self._placed(*found, "")
         first = self._first(lambda tier: not trial.judgement(tier).by_policy)
+        if first is None and (foreign := self._first_foreign()):
+            message = f"left alone: {foreign.with_advice}"
+            return Placement(Reason.ALONE_ARCHITECTURE, message, None, trial.judgements, True, follows=trial.to_follow)
         if first is None and (own := self._selects_other_nodes()):
             return Placement(Reason.ALONE_LABELS, f"left alone: {own}", None, trial.judgements, follows=trial.to_follow)
         if first is None:
@@ -159,6 +167,12 @@ class _Search:
             return self._placed(*found, f"no node takes the pod now: {trial.judgement(found[0])}")
         message = f"left alone: {judgement.with_advice}"
         return Placement(judgement.rejection.reason, message, None, trial.judgements, True, follows=trial.to_follow)
+
+    def _first_foreign(self) -> Judgement | None:
+        """Finds a tier that only its architecture rules out. That is a guess at the image, and gets no pod denied."""
+        judgements = self._trial.judgements
+        found = (judgements.get(tier.name) for tier in self._policy.tiers_named(self._names))
+        return next((replace(each, rejection=None) for each in found if each and each.foreign), None)
 
     def _selects_other_nodes(self) -> Judgement | None:
         """Returns a judgement if the pod's own selector, as for Arm, leads past `auto`'s tiers to nodes that take it.
@@ -181,11 +195,15 @@ class _Search:
         """Returns the first accepted tier and its position among the fallbacks, which is -1 for the named tier."""
         if (named := self._naming.tier) and accepts(named):
             return named, -1
+        may_substitute = partial(self._may_substitute, accepts)
         for position, name in enumerate(self._names):
-            tier = self._by_auto(accepts) if name == AUTO else self._policy.tiers[name]
-            if tier and accepts(tier):
+            tier = self._by_auto(may_substitute) if name == AUTO else self._policy.tiers[name]
+            if tier and (name == AUTO or may_substitute(tier)):
                 return tier, position
         return None
+
+    def _may_substitute(self, accepts: Callable[[Tier], bool], tier: Tier) -> bool:
+        return accepts(tier) and not self._trial.changes_architecture(tier, self._naming.tier)
 
     def _by_auto(self, accepts: Callable[[Tier], bool]) -> Tier | None:
         """No tier may list a device that dynamic resource allocation serves, and then the pod goes by its size."""
@@ -216,15 +234,23 @@ class _Search:
         return f"{shown}; and {hidden} more" if hidden > 0 else shown
 
 
-def _partners(pod: Pod, demand: Demand, named: Tier | None, names: tuple[str, ...], policy: Policy) -> list[Tier]:
+def _partners(
+    pod: Pod, demand: Demand, named: Tier | None, names: tuple[str, ...], policy: Policy, index: NodeIndex | None
+) -> list[Tier]:
     """Returns the tiers where the pod's partner may be: those that this pod could get, and those given unasked."""
     terms = pod.spec.affinity_terms
     own_replicas = all(
         term.label_selector and matches([of_selector(term.label_selector)], pod.labels) for term in terms
     )
-    tiers = [*([named] if named else []), *(policy.tiers[name] for name in names if name != AUTO)]
-    tiers += [offer.tier for offer in policy.auto.candidates(demand)] if AUTO in names else []
-    tiers += [] if own_replicas else policy.given_unasked
+    trial = Trial(demand, policy, index, None, ())
+
+    def in_place_of(own: Tier | None, others: Iterable[Tier]) -> list[Tier]:
+        # The first replica has no partner to join, and may land on any node that it tolerates.
+        return [each for each in others if not (own_replicas and trial.changes_architecture(each, own))]
+
+    others = [policy.tiers[name] for name in names if name != AUTO]
+    others += [offer.tier for offer in policy.auto.candidates(demand)] if AUTO in names else []
+    tiers = [*([named] if named else []), *in_place_of(named, others), *([] if own_replicas else policy.given_unasked)]
     parts = policy.tiers_named(part.tier for tier in tiers for part in tier.split)
-    tiers += parts + policy.tiers_named(name for tier in parts for name in tier.fallback)
-    return tiers + policy.tiers_named(name for tier in tiers for name in tier.overflow)
+    tiers += parts + [each for part in parts for each in in_place_of(part, policy.tiers_named(part.falls_back_on))]
+    return tiers + [each for tier in tiers for each in in_place_of(tier, policy.tiers_named(tier.overflow))]

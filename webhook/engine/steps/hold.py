@@ -5,7 +5,6 @@ from collections.abc import Mapping, Sequence
 from msgspec import Struct
 
 from webhook.engine.basics.wording import listed, quoted
-from webhook.engine.checks.architecture import is_up_to_us
 from webhook.engine.checks.closed_tiers import closed_tier_behind
 from webhook.engine.checks.spread import across_parts
 from webhook.engine.nodes.node_kind import HOSTNAME
@@ -124,15 +123,8 @@ def _doubt_about(spec: PodSpec, naming: Naming, trial: Trial) -> str:
 
 
 def _overflow(tier: Tier, trial: Trial, policy: Policy) -> tuple[Tier, ...]:
-    def is_foreign(other: Tier) -> bool:
-        theirs, own = trial.architectures(trial.narrowed(other)), trial.architectures(trial.narrowed(tier))
-        if not theirs or theirs <= own or not is_up_to_us(trial.demand, other):
-            return False
-        known = own | trial.usual_architectures()
-        return bool(known) and not theirs <= known
-
-    others = policy.tiers_named(tier.overflow)
-    return tuple([each for each in others if each is not tier and trial.passes(each) and not is_foreign(each)])
+    others = [each for each in policy.tiers_named(tier.overflow) if each is not tier and trial.passes(each)]
+    return tuple([each for each in others if not trial.changes_architecture(each, tier)])
 
 
 def _step_of(pod: Pod, tier: Tier, trial: Trial, policy: Policy, detours: Detours) -> int:

@@ -8,7 +8,14 @@ from msgspec.structs import replace
 
 from webhook.engine.basics.tolerations import Toleration
 from webhook.engine.checks.accelerators import check_accelerators
-from webhook.engine.checks.architecture import is_up_to_us, kept_to
+from webhook.engine.checks.architecture import (
+    ONLY_AMD64,
+    OtherArchitecture,
+    is_up_to_us,
+    kept_to,
+    likeliest,
+    names_architecture,
+)
 from webhook.engine.checks.closed_tiers import check_closed_nodes, closed_tier_behind
 from webhook.engine.checks.cordon import check_cordon
 from webhook.engine.checks.demand import Demand, Domains, Tie, as_chosen, chosen_by
@@ -25,6 +32,7 @@ from webhook.engine.checks.sieve import Candidates
 from webhook.engine.checks.spread import min_domains
 from webhook.engine.checks.volumes import Contested
 from webhook.engine.checks.whitelist import check_whitelist
+from webhook.engine.nodes.arm import AMD64
 from webhook.engine.nodes.node_kind import ARCH, HOSTNAME, NodeKind
 from webhook.engine.snapshot.node_index import ANY_NODE, NodeIndex
 from webhook.engine.steps.sift import Sifted, Sifter, rejects
@@ -44,9 +52,11 @@ class Judgement(Struct, frozen=True, gc=False):
     """Whether the policy's own sizes, labels or namespaces reject it. Only that can make a pod unplaceable."""
     min_domains: Mapping[int, int] = {}
     """What the pod's spreads need on this tier, by their index."""
+    foreign: OtherArchitecture | None = None
+    """Why `auto`, a fallback or an overflow did not lead here. That does not hold for a pod that is sent here."""
 
     def __str__(self) -> str:
-        return f"tier {self.tier.name} {self.rejection or 'fits'}"
+        return f"tier {self.tier.name} {self.rejection or self.foreign or 'fits'}"
 
     @property
     def may_yet_pass(self) -> bool:
@@ -55,7 +65,8 @@ class Judgement(Struct, frozen=True, gc=False):
 
     @property
     def with_advice(self) -> str:
-        return f"{self}; {self.rejection.advice}" if self.rejection and self.rejection.advice else str(self)
+        cause = self.rejection or self.foreign
+        return f"{self}; {cause.advice}" if cause and cause.advice else str(self)
 
 
 def ruled_out(demand: Demand, tier: Tier) -> Rejection | None:
@@ -73,7 +84,7 @@ def undeclared(demand: Demand, tier: Tier, by_name: bool = False) -> Rejection |
 
 
 class Trial:
-    __slots__ = ("_asked_for", "_partners", "_policy", "demand", "judgements", "of_nodes", "sifter")
+    __slots__ = ("_asked_for", "_partners", "_policy", "_unsent", "demand", "judgements", "of_nodes", "sifter")
 
     def __init__(
         self, demand: Demand, policy: Policy, index: NodeIndex | None, asked_for: Tier | None, partners: Iterable[Tier]
@@ -86,6 +97,7 @@ class Trial:
         self.sifter = Sifter(self.of_nodes, index) if index else None
         self._policy = policy
         self._asked_for = asked_for
+        self._unsent: frozenset[str] | None = None
         self._partners = self._beyond_reach(self.sifter, partners) if self.sifter and partners else {}
 
     def judgement(self, tier: Tier) -> Judgement:
@@ -136,6 +148,55 @@ class Trial:
         if tier.tolerations and len(offered := self.architectures(tier)) > 1 and is_up_to_us(self.demand, tier):
             return kept_to(tier, offered, self.usual_architectures() | also)
         return tier
+
+    def changes_architecture(self, tier: Tier, instead_of: Tier | None) -> bool:
+        """Whether the pod's image may not run on a tier that `auto`, a fallback or an overflow offers.
+
+        The image is taken to be for the architecture of the pod's own tier, and for the one that it has without a tier.
+        """
+        index = self.sifter.index if self.sifter else None
+        if tier.likely_architectures <= ONLY_AMD64 and (not index or index.of(ANY_NODE).architectures <= ONLY_AMD64):
+            return False  # As in most clusters, there is nothing but amd64.
+        if tier.takes_any_image or names_architecture(self.demand):
+            return False
+        offered = self._architectures_on(tier) - (frozenset() if tier.selects else self.usual_architectures())
+        own = self._architectures_on(instead_of) if instead_of else frozenset()
+        if not offered or offered == own:
+            return False
+        if self._unsent is None:
+            self._unsent = self._architectures_unsent()
+        taken_for = likeliest(own) or self._unsent
+        if offered <= own | self._unsent and (AMD64 in offered or AMD64 not in taken_for):
+            return False
+        foreign = OtherArchitecture(offered - taken_for, taken_for)
+        self.judgements[tier.name] = replace(self.judgement(tier), foreign=foreign)
+        return True
+
+    def _architectures_on(self, tier: Tier) -> frozenset[str]:
+        """Returns the architectures on which the pod could land in this tier, or none if nothing tells."""
+        found = self.architectures(kept := self.narrowed(tier))
+        if len(found) > 1 and self.sifter:
+            return self.sifter.sift(kept).usable.values(ARCH) or found
+        return found or tier.likely_architectures
+
+    def _architectures_unsent(self) -> frozenset[str]:
+        """Returns the architecture of a pod without a tier: that of the nodes open to it, or else of the tiers."""
+        demand, sifter, usual = self.of_nodes, self.sifter, self.usual_architectures()
+        if AMD64 in usual:
+            return ONLY_AMD64
+        if usual and sifter:  # The pod's architecture must not change when the last amd64 node is scaled away.
+            untainted = (tier for tier in self._policy.untainted_with(ARCH) if AMD64 in tier.architectures)
+            return ONLY_AMD64 if any(sifter.architectures_open_to(tier) for tier in untainted) else usual
+        for tier in self._policy.tiers.values():
+            if not tier.selects or check_namespace(demand, tier):
+                continue
+            if sifter and sifter.index.of(tier).members:
+                is_allowed = not demand.labels or bool(sifter.sift(tier).now.labels)
+            else:
+                is_allowed = not (check_labels(demand, tier) or check_pool(demand, tier))
+            if is_allowed and AMD64 in (usual := usual | (self._architectures_on(tier) or ONLY_AMD64)):
+                break
+        return likeliest(usual) or ONLY_AMD64
 
     def _judge(self, tier: Tier) -> Judgement:
         demand, sifter, by_name = self.of_nodes, self.sifter, tier is self._asked_for

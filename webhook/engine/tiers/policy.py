@@ -112,7 +112,7 @@ class Policy:
         computable = re.compile(self.rules.names_pattern).fullmatch
         names = [name for name in self.askable.values() if name == self.default_tier or computable(name)]
         named = self.tiers_named(names)
-        return list(dict.fromkeys(named + self.tiers_named(name for tier in named for name in tier.fallback)))
+        return list(dict.fromkeys(named + self.tiers_named(name for tier in named for name in tier.falls_back_on)))
 
     @cached_property
     def guarded(self) -> list[Tier]:

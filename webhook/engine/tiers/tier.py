@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from webhook.engine.basics.globs import Globs
 from webhook.engine.basics.tolerations import Toleration
+from webhook.engine.nodes.arm import ARM64, means_arm
 from webhook.engine.nodes.node_kind import ARCH, OS, NodeKind
 from webhook.engine.nodes.selectors import AnyOf, spelling_in
 from webhook.engine.pod import Expression
@@ -42,11 +43,17 @@ class Tier(NodeKind, frozen=True, eq=False, kw_only=True, dict=True):
     keep_on_scale_down: bool = False
     strict: bool = False
     auto: bool = True
+    takes_any_image: bool = False
+    """Whether the policy writes `auto: true` out, so that a pod may come here from another architecture."""
     computed: bool = False
 
     @property
     def is_empty(self) -> bool:
         return not (self.selects or self.tolerations or self.room or self.split)
+
+    @property
+    def falls_back_on(self) -> tuple[str, ...]:
+        return self.fallback or self.overflow
 
     @cached_property
     def node_selector(self) -> Mapping[str, str]:
@@ -62,6 +69,13 @@ class Tier(NodeKind, frozen=True, eq=False, kw_only=True, dict=True):
     def architectures(self) -> frozenset[str]:
         """The architectures that the tier declares."""
         return self.labels.get(spelling_in(self.labels, ARCH), frozenset())
+
+    @cached_property
+    def likely_architectures(self) -> frozenset[str]:
+        """The declared architectures, or else Arm if the tier's machine types or its taints speak of that."""
+        is_arm = any(means_arm(*label) for label in self.labels.items())
+        is_arm = is_arm or any(each.value == ARM64 for each in self.tolerations)
+        return self.architectures or frozenset([ARM64] if is_arm else [])
 
     @cached_property
     def mixed_systems(self) -> frozenset[str]:
