@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.support.clusters import HOST, node, snapshot
+from tests.support.clusters import ARCH, HOST, node, node_pool, snapshot
 from tests.support.pods import admit, pod, policy
 
 POOLS = ["a", "b", "c", "d"]
@@ -82,6 +82,64 @@ def test_a_computed_name_is_no_way_to_nodes_that_only_their_labels_show_to_be_cl
     rules = policy({**written, "onUnplaceable": "deny", **BY_TEAM})
     results = [admit(pod(labels={"team": team}), rules, name, CLUSTERS[1]) for team in "ab" for name in ("x", "vip")]
     assert [(each.allowed, bool(each.tolerations)) for each in results] == [(True, False), *[(True, True)] * 3]
+
+
+ANY_POOL = {"key": "pool", "operator": "Exists"}
+OTHER_TAINT = {"key": "licence", "value": "paid"}
+
+
+def given_to_team_a(*objects, template=None, manifest=None, **closed):
+    """Returns whether the pod gets a toleration, outside the closed tier's namespace and in it."""
+    closed = {"nodeSelector": {"group": "t0"}, "tolerations": [ANY_POOL], "namespaces": "vip", **closed}
+    written = {"tiers": {"closed": closed}, "template": TEMPLATE | (template or {}), "onUnplaceable": "deny"}
+    manifest, rules = pod(labels={"team": "a"}, **(manifest or {})), policy(written | BY_TEAM)
+    return [bool(admit(manifest, rules, name, snapshot(*objects)).tolerations) for name in ("other", "vip")]
+
+
+@pytest.mark.parametrize(
+    "objects",
+    [[], [node("plain")], [node("b", {"group": "t0"}, taints=[taint("b")])]],
+    ids=["no cluster", "at zero", "another of its pools has nodes"],
+)
+@pytest.mark.parametrize(
+    "more",
+    [
+        {},
+        {"tolerations": [{"operator": "Exists"}]},
+        {"tolerations": [ANY_POOL, OTHER_TAINT]},
+        {"nodeLabels": {"pool": ["a", "b"]}},
+        {"namespaces": None, "never": [{"namespace": "other"}]},
+        {"template": {"strict": True}},
+        {"template": {"tolerations": [ANY_POOL]}, "tolerations": [taint("secret")]},
+        {"template": {"tolerations": [OTHER_TAINT]}, "tolerations": [OTHER_TAINT]},
+        {"manifest": {"schedulingGates": [{"name": "queue"}]}},
+    ],
+    ids=str,
+)
+def test_a_computed_name_is_no_way_to_a_pool_at_zero_that_may_be_a_closed_tiers(objects, more):
+    assert given_to_team_a(*objects, **more) == [False, True]
+
+
+def test_a_pod_that_seeks_a_partner_gets_no_toleration_for_a_computed_pool_that_may_be_closed():
+    made = node_pool("a", (ARCH, "In", "amd64"), labels={"pool": "a", "group": "t0", "rack": "r"}, taints=[taint("a")])
+    apart = {"podAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [{"topologyKey": "rack"}]}}
+    assert given_to_team_a(made, node("plain", {"rack": "s"}), manifest={"affinity": apart}) == [False, True]
+
+
+@pytest.mark.parametrize(
+    ("objects", "more"),
+    [
+        ([node("a", taints=[taint("a")])], {}),
+        ([node_pool("a", labels={"pool": "a"}, taints=[taint("a")])], {}),
+        ([], {"nodeLabels": {"pool": "b"}}),
+        ([], {"nodeSelector": {"pool": "b"}}),
+        ([], {"template": {"nodeLabels": {"group": "teams"}}}),
+        ([], {"tolerations": [taint("b")]}),
+        ([], {"tolerations": [OTHER_TAINT, taint("b")], "template": {"tolerations": [OTHER_TAINT]}}),
+    ],
+)
+def test_a_computed_pool_that_is_shown_to_be_another_stays_open(objects, more):
+    assert given_to_team_a(*objects, **more) == [True, True]
 
 
 def tier(pools, *taints, **more):

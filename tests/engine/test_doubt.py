@@ -7,6 +7,8 @@ import pytest
 
 from tests.support.clusters import ARCH, HOST, OS, ZONE, claim, node, node_pool, snapshot, storage_class, volume
 from tests.support.pods import GPU, KATA, admit, affinity, container, pod, policy
+from webhook.engine.snapshot.node_index import NodeIndex
+from webhook.engine.snapshot.snapshot import Snapshot
 
 TAINT = {"key": "pool", "value": "a", "effect": "NoSchedule"}
 A, B = node("a", {ZONE: "x"}, taints=[TAINT]), node("b", {ZONE: "x"})
@@ -354,6 +356,24 @@ def test_a_pod_that_names_a_tier_at_zero_is_believed_about_a_device_unless_the_t
     assert held(manifest, *nodes, under=rules(allocatable={"cpu": 4})) == "loose a"
 
 
+@pytest.mark.parametrize(
+    ("manifest", "declared", "expected"),
+    [
+        (pod("64", owner="Job"), {}, "loose"),
+        (pod("64", owner="Job"), {"allocatable": {"cpu": 64}}, "placed"),
+        (pod("64"), {"elastic": True}, "placed"),
+        (pod("64", tier="a"), {}, "placed"),
+        (WITH_DONGLE, {}, "loose"),
+        (ON_SSD, {}, "loose"),
+        (pod(nodeSelector={ARCH: "arm64"}), {}, "loose"),
+        (pod(nodeSelector={OS: "linux"}), {}, "placed"),
+        (pod(), {}, "placed"),
+    ],
+)
+def test_a_cluster_without_any_node_shows_nothing_of_a_tier(manifest, declared, expected):
+    assert admit(manifest, rules(**declared), snapshot=Snapshot(nodes=NodeIndex([]))).outcome == expected
+
+
 BETA_ZONE = "failure-domain.beta.kubernetes.io/zone"
 
 
@@ -477,6 +497,64 @@ def test_a_node_pool_that_names_its_machine_types_may_have_none_for_a_large_pod(
     assert [held(pod(cpu), *objects, under=KARPENTER) for cpu in "18"] == ["placed a", "loose a"]
     declared = rules(nodeSelector={"karpenter.sh/nodepool": "a"}, allocatable={"cpu": 8})
     assert held(pod("8"), *objects, under=declared) == "placed a"
+
+
+def test_without_any_node_a_node_pool_that_names_its_machine_types_shows_no_size():
+    small = node_pool("a", ("node.kubernetes.io/instance-type", "In", "t3.small"))
+    assert held(pod("8"), small, node_pool("b"), under=KARPENTER) == "loose a"
+
+
+@pytest.mark.parametrize(
+    ("replicas", "members", "manifest", "expected"),
+    [
+        (0, [], pod("1", tier="a"), "alone-size"),
+        (2, [], pod("1"), "placed a"),
+        (2, [], pod("8"), "loose a"),
+        (1, [SMALL], pod("1"), "placed a"),
+        (1, [SMALL], pod("3"), "alone-size"),
+        (1, [SMALL], pod(nodeSelector={ZONE: "y"}), "alone-size"),
+        (1, [SMALL], spread(), "alone-spread"),
+        (1, [{**SMALL, "spec": {"unschedulable": True}}], pod(), "loose a"),
+    ],
+)
+def test_a_static_node_pool_gets_no_node_for_a_pod(replicas, members, manifest, expected):
+    under = rules(nodeSelector={"karpenter.sh/nodepool": "a"}, nodeLabels={ZONE: ["x", "y"]})
+    result = decided(
+        manifest, node_pool("a", (ARCH, "In", "amd64"), replicas=replicas), *members, B, B_IN_Y, under=under
+    )
+    assert (f"{result.outcome} a" if result.tier else result.reason) == expected
+
+
+def test_a_static_node_pool_has_the_architecture_of_its_nodes():
+    result = decided(pod(), node_pool("a", replicas=1, taints=[TAINT]), SMALL, B, under=KARPENTER)
+    assert result.selector == {"karpenter.sh/nodepool": "a"}
+
+
+def test_a_static_node_pool_is_no_place_where_a_pod_runs_as_it_is():
+    pools = [node_pool("c", labels={"disk": "ssd"}, replicas=replicas) for replicas in (None, 0)]
+    assert [held(ON_SSD, A, B, each) for each in pools] == ["alone-labels", "loose a"]
+
+
+IN_Z, OTHER_TAINT = (ZONE, "In", "z"), {**TAINT, "value": "c"}
+NOT_IN_Z = {**spread(), "spec": spread()["spec"] | {"affinity": affinity([(ZONE, "NotIn", "z")])}}
+
+
+@pytest.mark.parametrize(
+    ("manifest", "third", "expected"),
+    [
+        (spread(), node_pool("c", IN_Z), "alone-spread"),
+        (spread(), node_pool("c", IN_Z, taints=[OTHER_TAINT]), "loose a"),
+        (spread(), node_pool("c", IN_Z, limits={"cpu": 0}), "loose a"),
+        (spread(nodeTaintsPolicy="Honor"), node_pool("c", IN_Z, taints=[TAINT]), "loose a"),
+        (spread(nodeTaintsPolicy="Honor"), node_pool("c", IN_Z, taints=[OTHER_TAINT]), "placed a"),
+        (spread(), node_pool("c", IN_Z, taints=[OTHER_TAINT], replicas=0), "placed a"),
+        (spread(), node_pool("c", (ZONE, "In", "y"), taints=[OTHER_TAINT]), "placed a"),
+        (NOT_IN_Z, node_pool("c", IN_Z, taints=[OTHER_TAINT]), "placed a"),
+    ],
+)
+def test_a_spread_is_not_pinned_where_karpenter_counts_a_zone_of_another_node_pool(manifest, third, expected):
+    own = node_pool("a", (ZONE, "In", "x", "y"), (ARCH, "In", "amd64"), taints=[TAINT])
+    assert held(manifest, own, third, B, B_IN_Y, under=KARPENTER) == expected
 
 
 def test_a_tier_declares_what_its_node_pool_leaves_open():

@@ -21,12 +21,12 @@ def node(pool, labels=None, number=1, taints=(), **allocatable):
     }
 
 
-def node_pool(name, *requirements, limits=None, labels=None, **spec):
+def node_pool(name, *requirements, limits=None, labels=None, replicas=None, **spec):
     """A Karpenter NodePool. Each requirement is (key, operator, *values)."""
     spec["requirements"] = [{"key": key, "operator": op, "values": values} for key, op, *values in requirements]
     template = {"metadata": {"labels": labels}, "spec": spec}
     kind = {"apiVersion": "karpenter.sh/v1", "kind": "NodePool"}
-    return {**kind, "metadata": {"name": name}, "spec": {"template": template, "limits": limits}}
+    return {**kind, "metadata": {"name": name}, "spec": {"template": template, "limits": limits, "replicas": replicas}}
 
 
 def claim_spec(class_name):

@@ -25,6 +25,7 @@ class _Template(View, frozen=True):
 class _Spec(View, frozen=True):
     template: _Template = _Template()
     limits: dict[str, Quantity] | None = None
+    replicas: int | None = None
 
 
 class NodePoolShape(Shape, frozen=True):
@@ -34,7 +35,8 @@ class NodePoolShape(Shape, frozen=True):
         name, template = self.metadata.name or "", self.spec.template
         labels = of_map({**(template.metadata.labels or {}), NODE_POOL: name})[0]
         requirements = [*labels, *map(_as_in_kubernetes, template.spec.requirements or ())]
-        return NodePool(name, requirements, tuple(template.spec.taints or ()), parse_resources(self.spec.limits or {}))
+        taints, limits = tuple(template.spec.taints or ()), parse_resources(self.spec.limits or {})
+        return NodePool(name, requirements, taints, limits, self.spec.replicas)
 
 
 def _as_in_kubernetes(requirement: Expression) -> Expression:

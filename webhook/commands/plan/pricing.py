@@ -188,7 +188,7 @@ class Pricing:
         if not tier.selects:
             return tier.elastic or any(is_made_to_measure(n.labels) and GKE_POOL not in n.labels for n in nodes)
         if self._index and ((known := self._index.of(tier)).members or known.pools):
-            return bool(known.elastic or known.pools)
+            return bool(known.elastic) or not all(pool.is_static for pool in known.pools)
         return tier.elastic
 
     def _price_by_labels(self, tier: Tier) -> float | None:

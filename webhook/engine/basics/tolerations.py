@@ -45,6 +45,13 @@ class Toleration(Struct, frozen=True, omit_defaults=True, rename="camel"):
         same_effect = self.effect == other.effect or "" in (self.effect, other.effect)
         return same_effect and (self.key, self.value) == (other.key, other.value)
 
+    def overlaps(self, other: "Toleration") -> bool:
+        """Whether some taint is tolerated by both."""
+        pairs = (self.key, other.key), (self.effect, other.effect)
+        if not all(one == another or "" in (one, another) for one, another in pairs):
+            return False
+        return "Exists" in (self.operator, other.operator) or self.value == other.value
+
     def cuts_short(self, other: "Toleration") -> bool:
         """Whether this toleration, if it came first, would have the pod evicted sooner than the other allows."""
         if self.toleration_seconds is None or other.effect not in ("", "NoExecute") or self.key not in ("", other.key):

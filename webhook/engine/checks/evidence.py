@@ -6,13 +6,14 @@ from webhook.engine.checks.demand import Demand
 from webhook.engine.checks.rejection import Rejection
 from webhook.engine.checks.system import WINDOWS
 from webhook.engine.nodes.node_kind import ARCH, OS, NodeKind
-from webhook.engine.nodes.selectors import holds_if_absent, of_map, unmet
+from webhook.engine.nodes.selectors import holds_if_absent, matches, of_map, unmet
 from webhook.engine.pod import Expression
 from webhook.engine.quantity import CPU, MEMORY, is_extended
 from webhook.engine.snapshot.node_index import NodeIndex, TierNodes
 
 # If all nodes agree on one of these labels, a pool at zero is taken to agree too, unless its tier declares otherwise.
 _OF_THE_CLUSTER = (OS, ARCH, "/region", "/zone")
+_ON_MOST_NODES = {OS: "linux"}
 
 
 class Unproven(Rejection, frozen=True):
@@ -67,27 +68,34 @@ def check_evidence(demand: Demand, kind: NodeKind, index: NodeIndex, by_name: bo
         return index.labels.meeting(expression) == index.labels.all
 
     def is_sure(expression: Expression) -> bool:
-        is_usual = holds_if_absent(expression) or expression.key.endswith(_OF_THE_CLUSTER)
-        return (is_usual or not index.labels.all) and holds_everywhere(expression)
+        if not index.labels.all:
+            return holds_if_absent(expression) or matches([[[expression]]], _ON_MOST_NODES)
+        return (holds_if_absent(expression) or expression.key.endswith(_OF_THE_CLUSTER)) and holds_everywhere(
+            expression
+        )
 
     if doubted := unmet(wanted, kind.labels, is_sure):
         fault = unmet(wanted, kind.labels, holds_everywhere)
         return Unproven(fault.key, "nodeLabels") if fault else Presumed(doubted.key, "nodeLabels")
-    return presumed if index.labels.all else None
+    return presumed
 
 
 def check_size_evidence(demand: Demand, nodes: TierNodes, index: NodeIndex, by_name: bool) -> Presumed | None:
     """Doubts a tier whose future nodes have an unknown size, unless one of its nodes or every node is large enough.
 
-    A pod that names a tier without nodes is believed. So is a rule that computes the name, as it goes by size.
+    A cluster without any node shows nothing. A pod that names a tier without nodes is believed. So is a rule that
+    computes the name, as it goes by size.
     """
     tier = nodes.tier
-    is_unknown = all(pool.names_types for pool in nodes.pools) if nodes.pools else not (nodes.members or tier.elastic)
+    if nodes.pools:
+        is_unknown = all(pool.names_types or pool.is_static for pool in nodes.pools)
+    else:
+        is_unknown = not (nodes.members or tier.elastic)
     if not is_unknown or demand.peer or (not nodes.members and (by_name or tier.computed)):
         return None
     for name in (CPU, MEMORY):
         if name not in tier.room and (amount := demand.size.get(name)):
             large_enough = index.with_room(name, amount)
-            if large_enough != index.labels.all and not large_enough & nodes.members:
+            if not (large_enough & nodes.members or 0 < large_enough == index.labels.all):
                 return UnknownSize(name, "allocatable")
     return None

@@ -37,7 +37,7 @@ class NoNewNodes(Rejection, frozen=True):
     reason = Reason.ALONE_SIZE
 
     def __str__(self) -> str:
-        return "has a NodePool whose limits allow no new node"
+        return "has a NodePool whose limits or fixed replicas allow no new node"
 
 
 def check_room(demand: Demand, kind: NodeKind) -> TooSmall | NoNewNodes | None:

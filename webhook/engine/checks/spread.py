@@ -5,10 +5,12 @@ from collections.abc import Callable
 from functools import partial
 
 from webhook.engine.basics.wording import listed
+from webhook.engine.checks.demand import Demand, Tie
 from webhook.engine.checks.rejection import Rejection
 from webhook.engine.checks.sieve import Candidates, Stages
+from webhook.engine.nodes.selectors import unmet
 from webhook.engine.pod import PodSpec
-from webhook.engine.snapshot.node_index import NodeIndex
+from webhook.engine.snapshot.node_index import ANY_NODE, NodeIndex
 
 _LEAST_HOSTS = 2  # No tier has every host, but a spread over hosts is meant to outlive the loss of one.
 
@@ -20,6 +22,47 @@ class TooFewDomains(Rejection, frozen=True):
 
     def __str__(self) -> str:
         return f"may not reach {self.needed} values of {listed([self.key])}, which the pod's topology spread needs"
+
+
+class CountedByKarpenter(Rejection, frozen=True):
+    key: str
+    lacking: frozenset[str]
+    doubt = True
+
+    def __str__(self) -> str:
+        lacks = f"lacks {listed([self.key])}={listed(sorted(self.lacking), 4)}"
+        return f"{lacks}, which Karpenter counts in the pod's topology spread because another NodePool has it"
+
+    @property
+    def advice(self) -> str:
+        return f"if it can have nodes there, declare {listed([self.key])} in its nodeLabels"
+
+
+def check_node_pools(demand: Demand, usable: Candidates) -> CountedByKarpenter | None:
+    """Karpenter starts no node that would leave a spread uneven over the domains of all NodePools that are not static.
+
+    It counts a NodePool that has no node, and one that the pod does not select. Only the pod's word on the spread's own
+    key leaves a domain out, or with `nodeTaintsPolicy: Honor` a taint.
+    """
+    tier = usable.nodes.tier
+    if all(pool.is_static for pool in usable.nodes.pools):
+        return None
+    every, wanted = usable.index.of(ANY_NODE), [*demand.labels, *tier.wanted]
+    tolerations = [*(demand.spec.tolerations or ()), *tier.tolerations]
+    for spread in (
+        each for each in demand.domains if each.tie is Tie.SPREAD and each.key not in usable.index.host_keys
+    ):
+        counted = {
+            value
+            for pool, kind in zip(every.pools, every.declared, strict=True)
+            if not pool.is_static
+            and not (spread.honours_taints and not all(taint.is_tolerated_by(tolerations) for taint in kind.taints))
+            for value in kind.labels.get(spread.key, ())
+        }
+        others = counted - usable.values(spread.key)
+        if lacking := [each for each in others if not unmet(wanted, {spread.key: frozenset([each])}, lambda _: True)]:
+            return CountedByKarpenter(spread.key, frozenset(lacking))
+    return None
 
 
 def min_domains(spec: PodSpec, usable: Candidates, unsteered: Callable[[], Stages]) -> dict[int, int] | TooFewDomains:

@@ -39,6 +39,12 @@ class NodePool(Struct, frozen=True):
     """The template's labels are among these, each as an `In` with one value."""
     taints: tuple[Taint, ...] = ()
     limits: Resources = {}
+    replicas: int | None = None
+
+    @property
+    def is_static(self) -> bool:
+        """Whether it keeps a fixed number of nodes, and starts none for a pod that waits."""
+        return self.replicas is not None
 
     def check(self) -> None:
         """Raises ValueError for what an API server would have refused, as `Node.check` does."""

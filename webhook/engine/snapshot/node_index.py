@@ -11,7 +11,7 @@ from webhook.engine.nodes.node_kind import ARCH, HOSTNAME, NodeKind
 from webhook.engine.nodes.node_pool import NodePool
 from webhook.engine.nodes.selectors import NODE_NAME, STABLE, Labels, holds_if_absent, unmet
 from webhook.engine.nodes.taints import CORDON, Taint
-from webhook.engine.quantity import Resources, is_extended
+from webhook.engine.quantity import CPU, Resources, is_extended
 from webhook.engine.snapshot.driver_index import DriverIndex
 from webhook.engine.tiers.tier import Tier
 
@@ -102,8 +102,9 @@ class NodeIndex:
         new_host = self._new_host(tier)
         kinds = [(pool, kind) for pool in self._pools if (kind := self.made_by(pool, tier, members))]
         pools, declared = tuple(pool for pool, _ in kinds), tuple(kind for _, kind in kinds)
+        growing = [kind for kind in declared if 0 not in kind.ceiling.values()]
         architectures = self.labels.values(ARCH, members).union(
-            tier.architectures, *(kind.labels.get(ARCH, ()) for kind in declared)
+            tier.architectures, *(kind.labels.get(ARCH, ()) for kind in growing)
         )
         if not members:
             declared = declared or (NodeKind(labels={**tier.labels, **new_host}, room=tier.room, elastic=tier.elastic),)
@@ -122,7 +123,10 @@ class NodeIndex:
             t: mask for t, mask in self._taints.items() if mask & members and not t.is_tolerated_by(tier.tolerations)
         }
         elastic = 0 if GKE_POOL in tier.selects else members if tier.elastic else members & self._elastic
-        elastic &= ~union(self.labels.by_value(NODE_POOL).get(pool.name, 0) for pool in pools)
+        of_pools = union(self.labels.by_value(NODE_POOL).get(pool.name, 0) for pool in pools)
+        elastic &= ~of_pools
+        if not (growing or members & ~of_pools):  # No node will come, whatever the tier declares.
+            labels, room = {}, {}
         more_labels = {**labels, **new_host} if labels or room else {}
         return TierNodes(tier, members, taints, more_labels, room, declared, pools, elastic, architectures)
 
@@ -146,12 +150,14 @@ class NodeIndex:
         unmentioned = tier.labels.keys() - labels.keys() - {each.key for each in pool.requirements}
         labels |= {key: tier.labels[key] for key in unmentioned}
         devices = {name: 1 for name in self._room if is_extended(name) and own & self.with_room(name, 1)}
+        # A static pool gets no further node, once it has begun to get its own.
+        ceiling = {CPU: 0} if pool.is_static and (own or not pool.replicas) else pool.ceiling
         return NodeKind(
             labels={**labels, **self._new_host(tier)},
             room={**devices, **tier.room},
             taints=tuple(Node("", taints=pool.taints).untolerated(tier.tolerations)),
             elastic=True,
-            ceiling={name: most and max(most - tier.reserved.get(name, 0), 1) for name, most in pool.ceiling.items()},
+            ceiling={name: most and max(most - tier.reserved.get(name, 0), 1) for name, most in ceiling.items()},
             complete=True,
         )
 

@@ -29,7 +29,7 @@ from webhook.engine.checks.never import Never, check_never
 from webhook.engine.checks.rejection import Rejection
 from webhook.engine.checks.room import check_room
 from webhook.engine.checks.sieve import Candidates
-from webhook.engine.checks.spread import min_domains
+from webhook.engine.checks.spread import check_node_pools, min_domains
 from webhook.engine.checks.volumes import Contested
 from webhook.engine.checks.whitelist import check_whitelist
 from webhook.engine.nodes.arm import AMD64
@@ -203,8 +203,7 @@ class Trial:
         if limit := ruled_out(self.demand, tier):
             # `never` turns a pod away from a tier, and gets none denied.
             return Judgement(tier, limit, by_policy=not isinstance(limit, Never))
-        guarded = tier.computed and self._policy.guarded
-        if guarded and sifter and (closed := check_closed_nodes(demand, tier, guarded, sifter.index)):
+        if tier.computed and (closed := self._closed_nodes_of(tier)):
             return Judgement(tier, closed)
         declared = undeclared(demand, tier, by_name)
         if declared and not (sifter and ((nodes := sifter.index.of(tier)).members or nodes.pools)):
@@ -228,6 +227,10 @@ class Trial:
             return Judgement(tier, found, by_policy=declared is not None)
         return Judgement(tier, declared or sifter.fault_of(sifted, trusted), by_policy=declared is not None)
 
+    def _closed_nodes_of(self, computed: Tier) -> Rejection | None:
+        index = self.sifter.index if self.sifter else None
+        return check_closed_nodes(self.of_nodes, computed, self._policy.guarded, index)
+
     def _confines(self, sifter: Sifter, sifted: Sifted, trusted: bool) -> Rejection | Mapping[int, int]:
         """Checks what the pod would lose by being kept to these nodes. If nothing, returns its spreads' minDomains."""
         demand, usable = self.of_nodes, sifted.usable
@@ -245,7 +248,9 @@ class Trial:
             if reach.contested and sifter.unsteered().now & ~nodes.members:
                 return Contested(reach.claim)
         if demand.spec.topology_spread_constraints:
-            return min_domains(demand.spec, usable, lambda: sifter.sift(ANY_NODE).now)
+            return (check_node_pools(demand, usable) if nodes.pools else None) or min_domains(
+                demand.spec, usable, lambda: sifter.sift(ANY_NODE).now
+            )
         return {}
 
     def _loses(self, domains: Domains, sifter: Sifter, sifted: Sifted, trusted: bool) -> Rejection | None:
@@ -272,7 +277,7 @@ class Trial:
         usual, shares_host = own.values(ARCH), any(each.key == HOSTNAME for each in reach)
         for tier in tiers:
             closed = check_namespace(demand, tier) or check_never(demand, tier) or check_whitelist(demand, tier)
-            if closed or not tier.tolerations:
+            if closed or not tier.tolerations or (tier.computed and self._closed_nodes_of(tier)):
                 continue
             opened = [*found, tier]  # The tolerations of two tiers together may open a third.
             if closed_tier_behind(demand, opened, self._policy.guarded, sifter.index):
