@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import msgspec
 
-from tests.support.clusters import HOST, OS, ZONE
+from tests.support.clusters import ARCH, HOST, OS, ZONE
 from tests.support.harms import Ending
 from tests.support.lanes import Lane, cluster_of
 from tests.support.pods import pod, policy, record_of
@@ -101,7 +101,7 @@ def _pin_blindly(cluster, world, plain, results):
     """Shows what the checks prevent, and whether they leave a pod alone without cause."""
     rules, targets, pinned = policy(world.policy), {}, []
     for workload in (result.ending.workload for result in results):
-        targets[workload.name] = tiers = [_target(workload, made, rules) for made in plain[workload.name].pods]
+        targets[workload.name] = tiers = [_target(world, workload, made, rules) for made in plain[workload.name].pods]
         if all(tiers):
             pinned.append(replace(workload, kind="Pod", pods=list(map(_pinned, workload.pods, tiers))))
     endings = run(cluster, world, pinned)
@@ -116,14 +116,21 @@ def _pin_blindly(cluster, world, plain, results):
                 result.needlessly_alone = not _calls_for_caution(world, workload, targets[workload.name][-1])
 
 
-def _target(workload, made, rules):
+def _target(world, workload, made, rules):
     """The tier that the policy gives the pod, with no cluster to look at."""
     namespace = Namespace.of(made["metadata"]["namespace"], NAMESPACES[workload.namespace].get("labels"))
     unbound = msgspec.convert({**made, "spec": {**made["spec"], "nodeName": None}}, Pod)
     decision = decide(unbound, namespace, rules)
     named = decision.naming and decision.naming.tier
     tier = decision.tier or (named if named and not (named.room or named.never or named.namespaces) else None)
+    if decision.reason in ("auto", "fallback") and _has_arm(world, tier):
+        return None  # The scheduler would bind the pod there, but its image might not run.
     return tier if tier and tier.selects else None
+
+
+def _has_arm(world, tier):
+    nodes = [node for pool in world.pools_of(tier.name) for node in pool.possible]
+    return any(node["metadata"]["labels"][ARCH] == "arm64" for node in nodes)
 
 
 def _calls_for_caution(world, workload, tier):

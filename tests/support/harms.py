@@ -90,16 +90,28 @@ class Ending:
         return f"the wrong system, {system}" if self._is_our_doing(pod) else ""
 
     def _second_architecture(self, pod):
-        """The pod may have any that it names or could get without poolfit, and that of a tier which has only one."""
+        """The pod may have any that it names or could get without poolfit, and that of a tier which has only one.
+
+        That must not be a tier that `auto` chose, nor a fallback of tiers that all lack the architecture.
+        """
         arch, spec = self._labels(pod)[ARCH], self.workload.pods[0]["spec"]
         usual = [node for pool in self.world.pools.values() for node in pool.possible if self._was_open(node)]
-        tiers = [self._named_tier(), *(record.get("tier") for record in self.records)]
+        tiers = [self._named_tier(), *(each.get("tier") for each in self.records if self._was_meant(each, arch))]
         is_fine = (
             arch in json.dumps([spec.get("nodeSelector"), spec.get("affinity")])
             or any(node["metadata"]["labels"][ARCH] == arch for node in usual)
             or any(self._has_only(tier, ARCH, arch) for tier in tiers)
         )
         return "" if is_fine else f"a second architecture, {arch}"
+
+    def _was_meant(self, record, arch):
+        tiers = self.world.policy["tiers"]
+        if record.get("reason") not in ("auto", "fallback") or tiers[record["tier"]].get("auto"):
+            return True
+        before = {name: tier.get("fallback") or tier.get("overflow", {}).get("to", ()) for name, tier in tiers.items()}
+        own = [name for name, others in before.items() if record["tier"] in others and record["reason"] == "fallback"]
+        pools = [pool for name in own for pool in self.world.pools_of(name)]
+        return any(node["metadata"]["labels"][ARCH] == arch for pool in pools for node in pool.possible)
 
     def _closed_tier(self, pod):
         tier, meta = self.world.policy["tiers"][self._labels(pod)[POOL]], pod["metadata"]
