@@ -105,12 +105,14 @@ def test_every_code_and_flag_is_in_the_manual():
 
     assert absent([*Outcome, *Reason], "decisions.md") == []
 
-    source = "".join(path.read_text() for path in ROOT.glob("webhook/commands/doctor/*.py"))
+    paths = [path for name in ("doctor", "tier_match") for path in ROOT.glob(f"webhook/commands/{name}/*.py")]
+    source = "".join(path.read_text() for path in paths)
     codes = set(
         re.findall(r'"((?:webhook|certificate|tier|pods?|policy|ca|probe|split|controller|detours)-[a-z-]+)"', source)
     )
     assert {"webhook-answers", "certificate-trusted", "tier-empty", "pods-placed", "policy-invalid"} <= codes
-    assert absent(codes, "doctor.md") == []
+    of_plan = {"tier-without-nodes"}
+    assert absent(codes - of_plan, "doctor.md") + absent(of_plan, "plan.md") == []
     assert absent(State, "why.md") == []
     assert absent(Result, "metrics.md") == []
     assert absent(Expectation.keys(), "test.md") == []

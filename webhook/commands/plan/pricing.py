@@ -17,7 +17,7 @@ from webhook.cluster.resources import DAEMONSETS
 from webhook.commands.plan.inventory import Inventory
 from webhook.commands.plan.usage import pod_limit
 from webhook.commands.prices import PriceList
-from webhook.commands.tier_match import type_of, usable, without_special
+from webhook.commands.tier_match.node_types import type_of, usable, without_special
 from webhook.engine.basics.wording import listed
 from webhook.engine.checks.demand import as_chosen
 from webhook.engine.nodes.node import GKE_POOL, Node, is_made_to_measure

@@ -1,0 +1,1 @@
+"""How tiers match the cluster's nodes, for both `plan` and `doctor`."""
