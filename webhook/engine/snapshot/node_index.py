@@ -1,6 +1,7 @@
 """A cluster's nodes, indexed by label, taint and size, so that a review costs about the same with 5,000 as with 5."""
 
 from collections.abc import Collection, Iterable, Mapping
+from functools import cached_property
 
 from msgspec import Struct
 
@@ -89,6 +90,10 @@ class NodeIndex:
 
     def with_room(self, resource: str, amount: int) -> int:
         return self._room[resource].at_least(amount) if resource in self._room else 0
+
+    @cached_property
+    def untainted_architectures(self) -> frozenset[str]:
+        return self.labels.values(ARCH, self.labels.all & ~union(self._taints.values()))
 
     def of(self, tier: Tier) -> TierNodes:
         if (found := self._by_tier.get(tier)) is None:

@@ -181,8 +181,10 @@ class Trial:
 
     def _architectures_unsent(self) -> frozenset[str]:
         """Returns the architecture of a pod without a tier: that of the nodes open to it, or else of the tiers."""
-        demand, sifter, usual = self.of_nodes, self.sifter, self.usual_architectures()
-        if AMD64 in usual:
+        demand, sifter = self.of_nodes, self.sifter
+        if sifter and not demand.labels and AMD64 in sifter.index.untainted_architectures:
+            return ONLY_AMD64  # This spares most pods a look at all nodes.
+        if AMD64 in (usual := self.usual_architectures()):
             return ONLY_AMD64
         if usual and sifter:  # The pod's architecture must not change when the last amd64 node is scaled away.
             untainted = (tier for tier in self._policy.untainted_with(ARCH) if AMD64 in tier.architectures)
