@@ -46,9 +46,8 @@ class Script:
         if self.list_status:
             self.watches.pop(0)
             raise ClusterError("no list", self.list_status)
-        yield msgspec.convert(
-            {"metadata": {"resourceVersion": "1"}, "items": [{"metadata": {"name": "a"}}]}, Page[shape]
-        )
+        page = {"metadata": {"resourceVersion": "1"}, "items": [{"metadata": {"name": "a"}}]}
+        yield msgspec.json.decode(json.dumps(page), type=Page[shape])
 
     def watch(self, path, version, selectors, *, seconds):
         self.calls.append(version)

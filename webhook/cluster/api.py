@@ -21,6 +21,7 @@ from urllib3.exceptions import HTTPError, SSLError
 from urllib3.util import Url, create_urllib3_context, parse_url
 
 from webhook.cluster.credentials import Credentials
+from webhook.cluster.decoding import decode
 from webhook.cluster.kubeconfig import access_of, kubeconfig_name
 from webhook.engine.basics.wording import printable, shorten
 
@@ -34,6 +35,7 @@ _JSON = "application/json"
 _TOKEN = Path("/var/run/secrets/kubernetes.io/serviceaccount/token")
 _NO_NAME = re.compile(r"/\.{0,2}([/?#]|$)")
 _PAGE = 500
+_PAGE_BYTES = 16 * 2**20  # A page is held whole, and any team can make pods of over a megabyte each.
 _TIMEOUT = 30.0
 _MOST_TRIES = 11  # client-go also tries a busy server this often.
 
@@ -101,7 +103,7 @@ class Api:
             if configuration.proxy:  # kubectl lets the proxy resolve the name, which may be known only behind it.
                 configuration.proxy = _url("proxy-url", configuration.proxy).url.replace("socks5://", "socks5h://")
             configuration.retries = False  # Callers know which calls may be repeated, and how long they can wait.
-            configuration.connection_pool_maxsize = 16  # Each watch and each look-up holds a connection.
+            configuration.connection_pool_maxsize = 32  # Each watch and each look-up holds a connection.
             self._client: Any = ApiClient(configuration)
             self._client.rest_client.pool_manager.connection_pool_kw["ssl_context"] = _tls_context(configuration)
         except Exception as error:  # The loader lets through whatever a malformed file makes it raise.
@@ -136,13 +138,29 @@ class Api:
         **query: str | int,
     ) -> Object:
         with self._open(method, path, body, headers or {}, timeout, query, tries) as response:
-            return msgspec.json.decode(response.data, type=Object)
+            return decode(response.data, Object)
+
+    def change(self, path: str, patch: object, *, timeout: float = _TIMEOUT) -> Object | None:
+        """Sends a merge patch. Returns None if the object is gone, or is not the one or the version that it names."""
+        try:
+            return self.call("PATCH", path, patch, headers={"Content-Type": MERGE_PATCH}, timeout=timeout)
+        except ClusterError as error:
+            if error.status in (404, 409) or (error.status == 422 and "metadata.uid" in str(error)):
+                return None
+            raise
 
     def pages(self, path: str, shape: type[_Item], **query: str) -> Iterator[Page[_Item]]:
-        """Lists in pages, and decodes only the fields of `shape`."""
+        """Lists in pages, and decodes only the fields of `shape`. A page that is too large is asked for anew."""
+        limit = _PAGE
         while True:
-            with self._open("GET", path, None, {}, _TIMEOUT, {"limit": _PAGE, **query}) as response:
-                page = msgspec.json.decode(response.data, type=Page[shape])  # type: ignore[valid-type]
+            with self._open("GET", path, None, {}, _TIMEOUT, {"limit": limit, **query}) as response:
+                is_paged = limit > 1 and query.get("resourceVersion") != "0"
+                data = response.read(_PAGE_BYTES if is_paged else None)
+                if is_paged and len(data) == _PAGE_BYTES:
+                    limit = max(limit // 5, 1)
+                    continue
+                page = decode(data, Page[shape])  # type: ignore[valid-type]
+            limit = min(limit * 5, _PAGE) if len(data) < _PAGE_BYTES // 5 else limit
             yield page
             if not page.metadata.more:
                 return
@@ -163,11 +181,11 @@ class Api:
             for chunk in response.stream(amt=None):
                 *lines, pending = (pending + chunk).split(b"\n")
                 for line in filter(None, lines):
-                    event = msgspec.json.decode(line, type=_Event)
+                    event = decode(line, _Event)
                     if event.type == "ERROR":
-                        status = msgspec.json.decode(event.object, type=Object)
+                        status = decode(event.object, Object)
                         raise ClusterError(f"watch {path}: {status.get('message')}", status.get("code"))
-                    version = msgspec.json.decode(event.object, type=_Versioned).metadata.resource_version
+                    version = decode(event.object, _Versioned).metadata.resource_version
                     yield event.type, version, event.object
 
     def _authorization(self) -> dict[str, str]:
@@ -216,7 +234,7 @@ class Api:
             yield response
         except ClusterError:
             raise
-        except (HTTPError, OSError, msgspec.DecodeError, RecursionError, _client_error()) as error:
+        except (HTTPError, OSError, msgspec.DecodeError, _client_error()) as error:
             # The official client wraps a TLS error in several lines of its own.
             cause = error.__context__ if isinstance(error.__context__, SSLError) else error
             raise ClusterError(f"{method} {path}: no usable answer from {self.host}: {cause}") from None

@@ -15,6 +15,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 
 from webhook.cluster.api import JSON_PATCH, USER_AGENT, Api, ClusterError, Object
+from webhook.cluster.complaints import Complaints
 from webhook.cluster.installation import Installation, ca_bundle_of, data_of
 from webhook.cluster.pki import (
     Certificate,
@@ -60,7 +61,7 @@ class CertificateManager:
         self._published_at: dict[Certificate, float] = {}
         self._serving: Pair | None = None
         self._switched_at = 0.0
-        self._check_is_stale = False
+        self._complaints = Complaints()
 
     def reconcile(self) -> Pair:
         """Puts the Secret and the caBundle right, and returns the pair to serve now."""
@@ -78,10 +79,8 @@ class CertificateManager:
         try:
             if config := self._api.find(path, timeout=_CALL_SECONDS):
                 self._publish(path, config, to_pem(list(self._published_at)))
-            self._check_is_stale = False
         except ClusterError as error:
-            if error.status != 409 and not self._check_is_stale:  # After a conflict, another replica has written it.
-                self._check_is_stale = True
+            if error.status != 409 and self._complaints.is_due():  # After a conflict, another replica has written it.
                 log.warning("cannot keep the caBundle of the policy check, so an invalid policy may pass: %s", error)
 
     def _reconcile(self) -> Pair:

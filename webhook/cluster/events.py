@@ -7,9 +7,10 @@ from datetime import UTC, datetime
 from functools import lru_cache
 
 from webhook.cluster.api import Api, ClusterError
+from webhook.cluster.complaints import Complaints
 from webhook.engine.basics.wording import printable, shorten
 from webhook.engine.pod import Owner, Pod
-from webhook.engine.tiers.slots import owner_of
+from webhook.engine.tiers.owners import owner_of
 
 log = logging.getLogger(__name__)
 
@@ -22,7 +23,7 @@ class Events:
     def __init__(self, api: Api, component: str = "poolfit-controller") -> None:
         self._api, self._component = api, component
         self._write_once = lru_cache(4096)(self._write)
-        self._next_complaint = 0.0
+        self._complaints = Complaints()
 
     def tell(self, pod: Pod, uid: str, reason: str, message: str, *, warns: bool = False, waited: str = "") -> None:
         """`waited` begins the message on the pod only, since it differs among the owner's pods."""
@@ -36,8 +37,7 @@ class Events:
             try:
                 self._write_once(namespace, subject, kind, reason, opening + message, period)
             except ClusterError as error:
-                if time.monotonic() >= self._next_complaint:
-                    self._next_complaint = time.monotonic() + 60
+                if self._complaints.is_due():
                     log.warning("cannot write an Event: %s", error)
 
     def _write(self, namespace: str, subject: Owner, kind: str, reason: str, message: str, period: int) -> None:

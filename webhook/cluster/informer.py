@@ -10,7 +10,11 @@ from typing import Generic
 import msgspec
 
 from webhook.cluster.api import Api, ClusterError
-from webhook.cluster.resources import Decoded, Kept, Resource
+from webhook.cluster.complaints import Complaints
+from webhook.cluster.decoding import decode
+from webhook.cluster.resources import MOST_KEPT_BYTES, Kept, Resource
+from webhook.engine.basics.wording import shorten
+from webhook.engine.pod import Metadata, View
 
 log = logging.getLogger(__name__)
 
@@ -20,6 +24,16 @@ _FIRST_PAUSE, _LONGEST_PAUSE = 0.8, 30.0  # As in client-go, each pause doubles 
 _SLOW_SECONDS = 20
 _REFUSAL_SECONDS = 300  # A starting API server refuses everyone for a moment. After this long, the refusal is meant.
 _VERSION_UNUSABLE = (400, 410, 504)  # The version to watch from is malformed, too old, or ahead of the server.
+_passed_over = Complaints()
+
+
+class _Name(View, frozen=True):
+    name: str = ""
+    namespace: str = ""
+
+
+class _Named(View, frozen=True):
+    metadata: _Name = _Name()
 
 
 def list_all(
@@ -27,9 +41,7 @@ def list_all(
 ) -> tuple[dict[str, Kept], str]:
     """Fills `known` with the objects, and returns it with the version from which to watch."""
     version = ""
-    for page in api.pages(
-        resource.path_in(namespace), resource.shape, limit=str(resource.page_size), **resource.query, **query
-    ):
+    for page in api.pages(resource.path_in(namespace), msgspec.Raw, **resource.query, **query):
         version = page.metadata.resource_version
         for item in page.items or ():
             _store(known, resource, item)
@@ -97,10 +109,9 @@ class Informer(Generic[Kept]):
         # end of that watch as the sign.
         seconds, started = _SHORTEST_WATCH if self.fault else self._watch_seconds, time.monotonic()
         for kind, version, data in self._api.watch(resource.path, self._version, resource.query, seconds=seconds):
-            item = msgspec.json.decode(data, type=resource.shape)
             if kind == "DELETED":
-                self.known.pop(resource.key(item.metadata), None)
-            if kind == "DELETED" or (kind != "BOOKMARK" and _store(self.known, resource, item)):
+                self.known.pop(_key_of(resource, data), None)
+            if kind == "DELETED" or (kind != "BOOKMARK" and _store(self.known, resource, data)):
                 self.changes += 1
             self._version = version
         if time.monotonic() - started < _SHORTEST_WATCH:
@@ -138,13 +149,21 @@ class Informer(Generic[Kept]):
         self.fault = fault
 
 
-def _store(known: dict[str, Kept], resource: Resource[Kept], item: Decoded[Kept]) -> bool:
+def _key_of(resource: Resource[Kept], data: msgspec.Raw) -> str:
+    named = decode(data, _Named).metadata
+    return resource.key(Metadata(named.name, namespace=named.namespace))
+
+
+def _store(known: dict[str, Kept], resource: Resource[Kept], data: msgspec.Raw) -> bool:
     """Returns whether `known` changed. An object that makes no sense is left out, so that the others still count."""
-    key = resource.key(item.metadata)
     try:
-        kept = item.keep()
-    except ValueError as error:
-        log.warning("passing over %s %s: %s", resource.kind, key, error)
+        item = decode(data, resource.shape)
+        key, kept = resource.key(item.metadata), item.keep()
+        if resource.namespaced and len(data) > MOST_KEPT_BYTES and len(repr(kept)) > MOST_KEPT_BYTES:
+            raise ValueError(f"what poolfit needs of it is larger than {MOST_KEPT_BYTES >> 10} KiB")
+    except Exception as error:
+        if _passed_over.is_due(key := _key_of(resource, data)):
+            log.warning("passing over %s %s: %s", resource.kind, key, shorten(str(error), 300))
         return known.pop(key, None) is not None
     if key in known and known[key] == kept:
         return False

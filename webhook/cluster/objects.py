@@ -1,6 +1,5 @@
 """A cluster's objects, whether from informers, from one listing or from files, and the snapshot that they make."""
 
-import math
 from collections.abc import Collection
 from copy import copy
 from typing import Any
@@ -28,9 +27,8 @@ from webhook.engine.nodes.node import Node
 from webhook.engine.nodes.node_pool import NodePool
 from webhook.engine.nodes.storage import Storage
 from webhook.engine.nodes.volumes import FreeVolumes
-from webhook.engine.snapshot.detours import Detours
 from webhook.engine.snapshot.node_index import NodeIndex
-from webhook.engine.snapshot.snapshot import Snapshot
+from webhook.engine.snapshot.snapshot import Help, Snapshot
 
 STORAGE: tuple[Resource[Any], ...] = (CLAIMS, VOLUMES, STORAGE_CLASSES)
 FOR_DECISIONS: tuple[Resource[Any], ...] = (NAMESPACES, NODES, *STORAGE, CSI_NODES, NODE_POOLS, DEVICE_CLASSES)
@@ -123,6 +121,6 @@ class Objects:
             if has_storage
             else None,
             unseen=tuple(resource.plural for resource in unseen),
-            detours=Detours(served_until=math.inf),  # A preview assumes that the controller runs.
+            help=Help.REMAKING,  # A preview assumes that the controller runs.
             device_resources=frozenset(filter(None, list(self[DEVICE_CLASSES].values()))),
         )

@@ -7,6 +7,8 @@ from webhook.cluster import node_pool_shape, shapes, storage_shapes
 from webhook.engine.pod import Metadata
 
 Kept = TypeVar("Kept", covariant=True)
+MOST_KEPT_BYTES = 64 * 1024
+"""Of one object that a team can write, so that no team can fill poolfit's memory with a few."""
 
 
 class Decoded(Protocol[Kept]):
@@ -26,7 +28,6 @@ class Resource(Generic[Kept]):
     fields: str = ""
     labels: str = ""
     """`fields` and `labels` are selectors that limit which objects are listed and watched."""
-    page_size: int = 500
     sparse: bool = False
     """Whether the selectors pick few of very many objects, so that to fill one page etcd must read them all."""
     optional: bool = False

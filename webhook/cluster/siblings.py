@@ -11,7 +11,8 @@ from webhook.cluster.api import UNFINISHED, Api
 from webhook.cluster.informer import Informer
 from webhook.cluster.resources import Resource
 from webhook.engine.pod import Metadata, Pod, PodSpec, View
-from webhook.engine.tiers.slots import SLOT, Group, as_slot, group_of, is_leaving, owner_of
+from webhook.engine.tiers.owners import owner_of
+from webhook.engine.tiers.slots import SLOT, Group, as_slot, group_of
 
 # Nothing tells a webhook that a pod was refused after it, as by a quota. But a controller sends its pods in close
 # succession, and they appear as fast. So a reservation ends after a silence, or when a much later pod appears.
@@ -35,21 +36,12 @@ class _Shape(View, frozen=True):
     def keep(self) -> Place | None:
         pod = Pod(PodSpec(), self.metadata)
         owner, slot = owner_of(pod), as_slot(pod.labels.get(SLOT))
-        if owner is None or slot is None or self.metadata.deletion_timestamp or is_leaving(pod):
+        if owner is None or slot is None or self.metadata.deletion_timestamp:
             return None
         return _key(group_of(pod, self.metadata.namespace or "", owner)), slot
 
 
-SPLIT_PODS = Resource(
-    "Pod",
-    "/api/v1/pods",
-    _Shape,
-    namespaced=True,
-    fields=UNFINISHED,
-    labels=SLOT,
-    sparse=True,
-    page_size=20,  # A page is held whole, and anyone can put this label on a pod of over a megabyte.
-)
+SPLIT_PODS = Resource("Pod", "/api/v1/pods", _Shape, namespaced=True, fields=UNFINISHED, labels=SLOT, sparse=True)
 
 
 class _Places(dict[str, Place | None]):
