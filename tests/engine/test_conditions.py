@@ -207,7 +207,8 @@ def test_never_holds_by_every_route_and_denies_nothing(sections, instead):
     )
     other, stateful = (admit(pod("1", owner=kind), under) for kind in ("Job", "StatefulSet"))
     assert "spot" in str(other.pod["spec"])
-    assert (stateful.allowed, stateful.tier, "spot" in str(stateful.pod["spec"])) == (True, instead, False)
+    assert (stateful.allowed, stateful.tier, "spot" in str(stateful.pod["spec"])) == (True, instead, not instead)
+    assert instead or "'operator': 'NotIn', 'values': ['spot']" in str(stateful.pod["spec"]["affinity"])
 
 
 def test_the_record_says_when_never_overruled_a_request():

@@ -18,7 +18,7 @@ from webhook.engine.snapshot.node_index import ANY_NODE
 from webhook.engine.steps.hold import Hold
 from webhook.engine.steps.judge_tier import is_own_choice
 from webhook.engine.tiers.policy import Policy
-from webhook.engine.tiers.slots import DELETION_COST, MOST_SLOTS
+from webhook.engine.tiers.slots import DELETION_COST, MOST_SLOTS, deletion_cost_of
 from webhook.engine.tiers.tier import Tier, tolerations_of
 
 _ANNOTATION_LIMIT = 256 * 1024  # The API server's limit for all annotations of an object together.
@@ -34,9 +34,9 @@ def with_change(decision: Decision, pod: Pod, undone: Additions, left: Additions
 
     `left` is what an earlier pass added for a tier that the policy no longer has. It stays, and stays in the record.
     """
-    follows = decision.placement.follows if decision.placement else ()
+    placement = decision.placement
     if decision.outcome in (Outcome.UNSTEERED, Outcome.SKIPPED) and not (
-        decision.warnings or follows or decision.division
+        decision.warnings or decision.division or (placement and (placement.follows or placement.avoidance))
     ):
         return replace(decision, undone=undone, record=pod.annotations[RECORD] if left.narrows else None)
 
@@ -78,15 +78,16 @@ def _additions(pod: Pod, decision: Decision) -> Additions:
     is_plain = not hold.preferred and len(selector) == len(hold.required[0].selects)
     if not is_plain and not (decision.tier and is_own_choice(demand, decision.tier)):
         selector, affinity = confine(hold.required, hold.preferred)
+    if placement.avoidance:
+        affinity = placement.avoidance.added_to(affinity)
     tolerations = tolerations_of((*hold.tolerated, *placement.follows))
     if own := pod.spec.node_selector:
         selector = {key: value for key, value in selector.items() if key not in own}
     slot = cost = None
     if (division := placement.division) and division.owner:
         slot = None if division.slot is None else str(division.slot)
-        # A ReplicaSet removes the cheapest pods first: those without a slot, and then those with the highest.
         if division.split.keep_on_scale_down and DELETION_COST not in pod.annotations:
-            cost = str(-MOST_SLOTS if division.slot is None else -min(division.slot, MOST_SLOTS))
+            cost = deletion_cost_of(division.slot)
     detour = ("loose" if hold.detour >= LOOSE else str(hold.detour)) if hold.detour else None
     missing = missing_tolerations(tolerations, demand)
     return Additions(
@@ -141,6 +142,7 @@ def _record(decision: Decision, warnings: tuple[str, ...], added: Additions, pol
         gated=bool(is_followed and decision.demand and decision.demand.spec.scheduling_gates),
         loose=hold.loose,
         detour=hold.detour,
+        for_move=hold.for_move,
         overruled=decision.overruled,
     )
 

@@ -14,6 +14,7 @@ from webhook.engine.pod import Namespace, Pod
 from webhook.engine.quantity import QuantityError
 from webhook.engine.record.record import NOTHING, RECORD, Record, record_of
 from webhook.engine.record.undo import still_present, undoable, without
+from webhook.engine.snapshot.arrivals import arrival_of
 from webhook.engine.snapshot.snapshot import NO_CLUSTER, Snapshot
 from webhook.engine.steps.choose_tier import place
 from webhook.engine.steps.limits import excess_of
@@ -52,6 +53,8 @@ def decide(
     bare = without(pod, undone) if earlier else pod
     if earlier and slot is None:
         slot = earlier.slot_for(pod)
+    if snapshot.arrivals and slot is None and (arrival := arrival_of(pod, namespace.name, snapshot.arrivals)):
+        slot = arrival.slot
     machines = policy.machines
     if machines and pod.spec.runtime_class_name not in machines.runtime_classes:
         machines = None

@@ -144,11 +144,16 @@ class CsiSource(View, frozen=True):
     driver: str = ""
 
 
+class EmptyDir(View, frozen=True):
+    medium: str = ""
+
+
 class VolumeSource(View, frozen=True):
     persistent_volume_claim: ClaimSource | None = None
     ephemeral: EphemeralSource | None = None
     csi: CsiSource | None = None
     host_path: View | None = None
+    empty_dir: EmptyDir | None = None
 
 
 class PodSpec(View, frozen=True):
@@ -170,6 +175,8 @@ class PodSpec(View, frozen=True):
     service_account: str | None = None
     scheduler_name: str | None = None
     scheduling_gates: list[View] | None = None
+    scheduling_group: View | None = None
+    workload_ref: View | None = None
     host_network: bool | None = None
     host_users: bool | None = None
 

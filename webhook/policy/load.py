@@ -153,7 +153,9 @@ def _compile(file: PolicyFile, faults: list[Fault]) -> Policy:
 
 def _move_back(section: MoveBackSection) -> MoveBack:
     window = parse_window(section.window) if section.window else None
-    return MoveBack(section.at_once, parse_duration(section.min_age), window)
+    return MoveBack(
+        section.at_once, parse_duration(section.min_age), parse_duration(section.settle), section.include_single, window
+    )
 
 
 def _follows_from(dropped: KeyPath, path: KeyPath) -> bool:

@@ -237,12 +237,16 @@ class RescueSection(Section):
 
 
 class MoveBackSection(Section):
-    """Evicts pods that overflowed or took a detour, once their tier has room. This needs the component `move-back`."""
+    """Returns pods that overflowed or took a detour, once their tier has room. This needs the component `move-back`."""
 
     at_once: Annotated[int, Field(ge=1, le=100)] = 1
     """How many pods, each of another workload, may be on their way at a time."""
     min_age: Duration = "10m"
     """How old a pod must be before it is moved."""
+    settle: Duration = "30s"
+    """How long a workload's first replacement must stay ready before its move counts as a success."""
+    include_single: bool = False
+    """Whether a workload's only replica is moved too. One that cannot run beside its replacement is down meanwhile."""
     window: Window | None = None
     """The time of day, in UTC, in which moves may start, such as 22:00-06:00. The default is all day."""
 

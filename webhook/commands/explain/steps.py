@@ -28,7 +28,8 @@ from webhook.engine.size import pod_size
 from webhook.engine.snapshot.snapshot import Snapshot
 from webhook.engine.steps.choose_part import Division
 from webhook.engine.steps.choose_tier import Placement
-from webhook.engine.steps.hold import Hold, waits
+from webhook.engine.steps.hold import Hold
+from webhook.engine.steps.ladder import Way, counting_closed_pools
 from webhook.engine.tiers.auto import PricedTier
 from webhook.engine.tiers.policy import Policy
 from webhook.engine.tiers.tier import Tier
@@ -235,15 +236,20 @@ def _hold_steps(hold: Hold, tier: Tier, demand: Demand, policy: Policy) -> Itera
         yield Step("loose", hold.remark)
         return
     if names := [each.name for each in hold.overflow]:
-        after = tier.overflow_after if hold.by_detour or waits(demand.spec, tier) else 0
+        _, _, after, way = hold.ladder.rungs[0]
         when = f"after {after} s without a node{' each' if names[1:] else ''}" if after else "at once"
-        cause = ", as its spread has nodeTaintsPolicy: Ignore" if tier.overflow_after and not after else ""
-        message = f"if that is full, tier {listed(names)}, {when}{', by a detour' if hold.by_detour else cause}"
+        is_by_spread = tier.overflow_after and "Ignore" in counting_closed_pools(demand.spec).values()
+        cause = ", as its spread has nodeTaintsPolicy: Ignore" if is_by_spread and not after else ""
+        message = f"if that is full, tier {listed(names)}, {when}{', by a detour' if way is Way.REMAKING else cause}"
         yield Step("overflow", message, {"tiers": names, "afterSeconds": after})
     if (after_all := policy.rescue_after) is not None:
-        message = f"if it finds no node for {after_all} s and has an owner that replaces it, the new pod is loose"
-        message = f"it is never loosened, since {hold.fixed_by}" if hold.fixed_by else message
-        yield Step("rescue", message, {"afterSeconds": None if hold.fixed_by else after_all})
+        end = hold.ladder.end
+        message = (
+            f"it is never loosened, since {end}"
+            if end
+            else f"after {after_all} s without a node, it is made again loose"
+        )
+        yield Step("rescue", message, {"afterSeconds": None if end else after_all})
 
 
 def _assumed(demand: Demand, kind: NodeKind, snapshot: Snapshot) -> Iterator[str]:

@@ -7,8 +7,9 @@ from dataclasses import replace
 from webhook.commands.plan.inventory import Group, Inventory, Template
 from webhook.engine.decide import decide
 from webhook.engine.steps.choose_part import Division
+from webhook.engine.tiers.owners import owner_of
 from webhook.engine.tiers.policy import Policy
-from webhook.engine.tiers.slots import MOST_SLOTS, owner_of, part_at
+from webhook.engine.tiers.slots import MOST_SLOTS, part_at
 from webhook.fleet.location import Location
 from webhook.fleet.split_balance import SplitBalance
 

@@ -93,12 +93,10 @@ def closed_tier_behind(
         meant = union(index.of(tier).members for tier in opened if tier.selects and not tier.computed)
         nodes = _opened_by(given, demand, index) & ~meant
     for other in guarded:
-        needed = [
-            each for each in other.tolerations if each.effect != "PreferNoSchedule" and not each.is_covered_by(own)
-        ]
+        needed = _needed_for(other, demand)
         if not needed or any(other.selects == tier.selects for tier in opened):
             continue
-        is_opened = all(any(ours.tolerates(t.key, t.value, t.effect or ours.effect) for ours in both) for t in needed)
+        is_opened = all(any(map(each.overlaps, both)) for each in needed)
         has_open_node = index and other.selects and nodes & index.of(other).members
         if (is_opened or has_open_node) and (check_namespace(demand, other) or check_never(demand, other)):
             return other

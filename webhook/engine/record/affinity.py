@@ -1,14 +1,16 @@
 """The node affinity that keeps a pod on several pools: how it is written, joined to the pod's own, and taken back."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from webhook.engine.pod import Affinity, Expression, NodeAffinity, PodSpec, Preference, Term, Terms
-from webhook.engine.tiers.tier import Selects, Tier
+from webhook.engine.tiers.tier import MOST_OVERFLOW_TIERS, Selects, Tier
 
 WEIGHT = 100
+MOST_TERMS = MOST_OVERFLOW_TIERS + 1
 
 
 class Confinement(Struct, frozen=True, omit_defaults=True):
@@ -40,6 +42,24 @@ def confine(tiers: Sequence[Tier], preferred: Tier | None = None) -> tuple[dict[
     required = [expressions_of(term, shared) for term in terms]
     preference = expressions_of(preferred.selects, shared) if preferred else []
     return shared, Confinement(required if all(required) else [], preference)
+
+
+class Avoidance(NamedTuple):
+    closed: Sequence[Tier]
+    sharing: Sequence[Tier]
+    """The pod's own tiers, where they share nodes with the closed ones."""
+
+    def added_to(self, ours: Confinement) -> Confinement:
+        """A node is outside a tier if any one of its labels differs, so several labels multiply the terms."""
+        terms: list[Selects] = [{}]
+        for tier in self.closed:
+            # Past the limit one label must do, which keeps the pod off more nodes than need be.
+            keys = list(tier.selects)[: max((MOST_TERMS - len(self.sharing)) // len(terms), 1)]
+            grown = (t | {k: tuple(sorted({*t.get(k, ()), *tier.selects[k]}))} for t in map(dict, terms) for k in keys)
+            terms = list({repr(sorted(term.items())): term for term in grown}.values())
+        outside = [[Expression(key, "NotIn", list(values)) for key, values in term.items()] for term in terms]
+        alternatives = [*outside, *(expressions_of(tier.selects) for tier in self.sharing)][:MOST_TERMS]
+        return replace(ours, required=[[*(ours.required or [[]])[0], *each] for each in alternatives])
 
 
 def expressions_of(selects: Selects, but_for: Sequence[str] | dict[str, str] = ()) -> list[Expression]:

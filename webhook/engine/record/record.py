@@ -9,12 +9,12 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from webhook.engine.basics.tolerations import Toleration
+from webhook.engine.nodes.selectors import AnyOf, of_map
 from webhook.engine.peerpods.vm_size import Moved
 from webhook.engine.pod import Expression, Pod
-from webhook.engine.record.affinity import UNCONFINED, Confinement
+from webhook.engine.record.affinity import MOST_TERMS, UNCONFINED, Confinement
 from webhook.engine.tiers.machine_types import VmSize
-from webhook.engine.tiers.slots import owner_of
-from webhook.engine.tiers.tier import MOST_OVERFLOW_TIERS
+from webhook.engine.tiers.owners import owner_of
 
 RECORD = "poolfit.dev/decision"
 _LARGEST_NEED = 2**64
@@ -53,6 +53,39 @@ class Additions(Struct, frozen=True, omit_defaults=True, rename="camel"):
     @property
     def narrows(self) -> bool:
         return bool(self.node_selector or self.node_affinity)
+
+    @property
+    def nodes(self) -> list[AnyOf]:
+        """What these additions require of a node's labels."""
+        return [of_map(dict(sorted(self.node_selector.items()))), self.node_affinity.required or [[]]]
+
+    @property
+    def preferred_nodes(self) -> list[AnyOf]:
+        """Where a pod with these additions belongs. It may be open to other nodes too."""
+        return [*self.nodes, [self.node_affinity.preferred]]
+
+    @property
+    def selected(self) -> list[dict[str, set[str]]]:
+        """The alternative sets of nodes to which they confine a pod, each as the values that labels must have."""
+        return [{each.key: set(each.values or ()) for each in term if each.operator == "In"} for term in self._terms]
+
+    def is_within(self, other: "Additions") -> bool:
+        """Whether the other additions allow every node that these do, whatever nodes there are."""
+
+        def implies(own: Expression, wider: Expression) -> bool:
+            mine, theirs = set(own.values or ()), set(wider.values or ())
+            if own.operator == "In":
+                return mine <= theirs if wider.operator == "In" else mine.isdisjoint(theirs)
+            return wider.operator == "NotIn" and theirs <= mine
+
+        def is_inside(term: list[Expression], wider: list[Expression]) -> bool:
+            return all(any(own.key == each.key and implies(own, each) for own in term) for each in wider)
+
+        return all(any(is_inside(term, wider) for wider in other._terms) for term in self._terms)
+
+    @property
+    def _terms(self) -> list[list[Expression]]:
+        return [[*of_map(self.node_selector)[0], *term] for term in self.node_affinity.required or [[]]]
 
     def __sub__(self, undone: "Additions") -> "Additions":
         """Returns the selector, affinity and tolerations that are left when `undone` is taken back."""
@@ -97,6 +130,8 @@ class Record(Struct, frozen=True, omit_defaults=True, rename="camel"):
     loose: bool = False
     detour: int = 0
     """The step of the detour by which the pod was admitted."""
+    for_move: bool = False
+    """Whether the pod is held more tightly than usual, as the replacement of one that was moved."""
     opened: tuple[str, ...] = ()
     opened_at: _Time | None = None
     ungated_at: _Time | None = None
@@ -128,7 +163,7 @@ def record_of(pod: Pod) -> Record | None:
     if not all(0 <= amount < _LARGEST_NEED for need in needs for amount in msgspec.structs.astuple(need)):
         return None
     required = record.added.node_affinity.required if record.added else []
-    is_plausible = len(required) <= MOST_OVERFLOW_TIERS + 1 and all(_is_plain(each) for each in required)
+    is_plausible = len(required) <= MOST_TERMS and all(_is_plain(each) for each in required)
     return record if is_plausible else None
 
 

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from webhook.engine.nodes.node_kind import ARCH
 from webhook.engine.peerpods.choose_machine import MACHINE_TYPE
-from webhook.engine.pod import Pod
+from webhook.engine.pod import Expression, Pod
 from webhook.engine.record.affinity import UNCONFINED, Confinement, present, released
 from webhook.engine.record.record import NOTHING, Additions, Record
 from webhook.engine.snapshot.detours import DETOUR
@@ -31,6 +31,8 @@ def undoable(pod: Pod, record: Record, policy: Policy, nodes: NodeIndex | None =
     ours = [each for giver in givers for each in giver.tolerations] if claimed.tolerations else []
 
     def may_go(key: str, value: str) -> bool:
+        if record.for_move and any(key == each.topology_key for each in pod.spec.topology_spread_constraints or ()):
+            return True
         if key == ARCH and any(each and each.tolerations for each in (tier, *chain)):
             return True
         if nodes is None or key not in policy.steering_keys or policy.has_tier_with({key: [value]}):
@@ -48,7 +50,7 @@ def undoable(pod: Pod, record: Record, policy: Policy, nodes: NodeIndex | None =
         },
         tuple(each for each in tolerations if any(each.covers(our) and our.covers(each) for our in ours)),
         claimed.machine_type,
-        claimed.node_affinity if _is_for(claimed.node_affinity, chain, may_go) else UNCONFINED,
+        claimed.node_affinity if _is_for(claimed.node_affinity, chain, policy, may_go) else UNCONFINED,
         claimed.honour_taints if tier and tier.overflow_after else (),
         claimed.slot,
         claimed.deletion_cost,
@@ -58,15 +60,14 @@ def undoable(pod: Pod, record: Record, policy: Policy, nodes: NodeIndex | None =
     )
 
 
-def _is_for(confinement: Confinement, tiers: list[Tier], may_go: Callable[[str, str], bool]) -> bool:
-    selected = {(key, value) for tier in tiers for key, values in tier.selects.items() for value in values}
-    return all(
-        each.operator == "In"
-        and each.values
-        and all((each.key, value) in selected or may_go(each.key, value) for value in each.values)
-        for expressions in (*confinement.required, confinement.preferred)
-        for each in expressions
-    )
+def _is_for(confinement: Confinement, chain: list[Tier], policy: Policy, may_go: Callable[[str, str], bool]) -> bool:
+    def is_ours(each: Expression) -> bool:
+        tiers = {"In": chain, "NotIn": policy.closable}.get(each.operator)
+        selected = {value for tier in tiers or () for value in tier.selects.get(each.key, ())}
+        others = [value for value in each.values or () if value not in selected]
+        return bool(each.values) and (not others or (tiers is chain and all(may_go(each.key, v) for v in others)))
+
+    return all(is_ours(each) for expressions in (*confinement.required, confinement.preferred) for each in expressions)
 
 
 def without(pod: Pod, additions: Additions) -> Pod:

@@ -1,6 +1,7 @@
 """What is known of a cluster. cluster/objects.py builds it, alike from watches, from one listing and from files."""
 
 from collections.abc import Callable, Mapping, Sequence
+from enum import Enum, auto
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -8,12 +9,29 @@ from msgspec.structs import replace
 from webhook.engine.nodes.selectors import AnyOf, matches
 from webhook.engine.nodes.storage import Storage
 from webhook.engine.pod import Namespace
-from webhook.engine.snapshot.detours import NO_DETOURS, Detours
+from webhook.engine.snapshot.arrivals import Arrivals
+from webhook.engine.snapshot.detours import Detour, Key
 from webhook.engine.snapshot.node_index import NodeIndex
 from webhook.engine.tiers.slots import Group
 
 ChooseSlot = Callable[[Group, int | None], int | None]
 """Returns the slot that a pod already has, else its group's lowest free one, or None if the group cannot be seen."""
+
+PAUSED = "poolfit.dev/paused"
+
+
+class Help(Enum):
+    """What a controller can do for a pod that waits."""
+
+    NONE = auto()
+    PAUSED = auto()
+    TOLERATIONS = auto()
+    REMAKING = auto()
+    """It can also have the pod made again by its owner."""
+
+
+def is_paused(namespace: Namespace | None) -> bool:
+    return namespace is not None and namespace.annotations.get(PAUSED, "").strip().lower() == "true"
 
 
 class Scope(Struct, frozen=True):
@@ -34,12 +52,18 @@ class Snapshot(Struct, frozen=True):
     """`nodes`, `storage` and `choose_slot` are each None when that part of the cluster is unknown."""
     unseen: tuple[str, ...] = ()
     """The kinds of object that could not be listed. It is empty when there is no cluster to ask."""
-    detours: Detours = NO_DETOURS
+    help: Help = Help.TOLERATIONS
+    """Without a cluster no detour could be followed, but a controller may still add tolerations."""
+    detours: Mapping[Key, Detour] = {}
+    arrivals: Arrivals = {}
     device_resources: frozenset[str] = frozenset()
     """The extended resources that a DeviceClass serves through dynamic resource allocation."""
 
     def namespace(self, name: str) -> Namespace:
         return self.namespaces.get(name) or Namespace.of(name)
+
+    def help_in(self, namespace: str) -> Help:
+        return Help.PAUSED if is_paused(self.namespaces.get(namespace)) else self.help
 
     def within(self, name: str) -> tuple[Namespace, "Snapshot"]:
         """Returns the namespace and a snapshot for its pods, so that the namespace selector is matched only once."""

@@ -6,7 +6,8 @@ from msgspec import Struct
 
 from webhook.engine.pod import Pod
 from webhook.engine.snapshot.snapshot import ChooseSlot
-from webhook.engine.tiers.slots import Part, group_of, job_index_of, ordinal_of, owner_of, part_at, shares
+from webhook.engine.tiers.owners import owner_of
+from webhook.engine.tiers.slots import Part, group_of, job_index_of, ordinal_of, part_at, shares
 from webhook.engine.tiers.tier import Tier
 
 

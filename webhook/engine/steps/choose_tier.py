@@ -8,6 +8,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from webhook.engine.basics.reasons import Reason
+from webhook.engine.basics.wording import listed
 from webhook.engine.checks.closed_tiers import ClosedNodes
 from webhook.engine.checks.demand import Demand
 from webhook.engine.checks.labels import WrongLabel
@@ -16,8 +17,10 @@ from webhook.engine.checks.never import Never
 from webhook.engine.nodes.selectors import matches, of_selector
 from webhook.engine.pod import Pod
 from webhook.engine.quantity import format_resources
+from webhook.engine.record.affinity import Avoidance
 from webhook.engine.snapshot.node_index import NodeIndex
 from webhook.engine.snapshot.snapshot import Snapshot
+from webhook.engine.steps.anywhere import avoidance_of
 from webhook.engine.steps.choose_part import Division, slot_of
 from webhook.engine.steps.hold import Hold, hold_of
 from webhook.engine.steps.judge_tier import Judgement, Trial, is_own_choice, ruled_out
@@ -43,6 +46,7 @@ class Placement(Struct, frozen=True, gc=False):
     doubt: str = ""
     """Why the tier may not take the pod."""
     hold: Hold | None = None
+    avoidance: Avoidance | None = None
 
     @property
     def overflow(self) -> tuple[Tier, ...]:
@@ -62,19 +66,32 @@ def place(
         placement = _among_parts(naming, named, take_slot, trial, policy, survey)
     else:
         placement = _choose(naming, names, trial, policy, survey)
-    if placement.tier is None or placement.tier.is_empty:
+    if placement.tier is None:
+        return _kept_off_closed_tiers(placement, trial, policy) if placement.judgements else placement
+    if placement.tier.is_empty:
         return placement
     parts = placement.division.tiers if placement.division else ()
-    hold = hold_of(pod, placement.tier, naming, placement.doubt, trial, policy, snapshot.detours, parts)
+    hold = hold_of(pod, placement.tier, naming, placement.doubt, trial, policy, snapshot, parts)
     if not hold.remark:
         return replace(placement, hold=hold)
-    return replace(
+    placement = replace(
         placement,
         hold=hold,
         message=f"{placement.message}; {hold.remark}",
         warns=placement.warns or bool(placement.doubt),
         follows=trial.to_follow if hold.loose else placement.follows,
     )
+    return _kept_off_closed_tiers(placement, trial, policy) if hold.loose else placement
+
+
+def _kept_off_closed_tiers(placement: Placement, trial: Trial, policy: Policy) -> Placement:
+    own = [placement.tier, *placement.overflow] if placement.tier else []
+    tolerated = [*(placement.hold.tolerated if placement.hold else ()), *placement.follows]
+    if (avoidance := avoidance_of(own, tolerated, trial, policy)) is None:
+        return placement
+    names = listed([tier.name for tier in avoidance.closed], 3)
+    message = f"{placement.message}; it is kept off tier {names}, which is closed to it"
+    return replace(placement, avoidance=avoidance, message=message)
 
 
 def _among_parts(

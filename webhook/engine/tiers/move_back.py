@@ -8,7 +8,9 @@ _DAY = 24 * 60
 class MoveBack(NamedTuple):
     at_once: int
     min_age: int
-    """Seconds."""
+    settle: int
+    """Both in seconds."""
+    include_single: bool = False
     window: tuple[int, int] | None = None
     """Its first minute and the minute after its last, counted from midnight UTC."""
 

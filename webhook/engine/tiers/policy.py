@@ -119,6 +119,11 @@ class Policy:
         """The tiers that are closed to some pods, and whose taints keep those out."""
         return [tier for tier in self.tiers.values() if tier.tolerations and (tier.namespaces or tier.never)]
 
+    @cached_property
+    def closable(self) -> list[Tier]:
+        """The tiers that are closed to some pods, and whose nodes a selector tells from the others."""
+        return [tier for tier in self.tiers.values() if tier.selects and (tier.namespaces or tier.never)]
+
     def untainted_with(self, key: str) -> list[Tier]:
         """The tiers that declare this label and need no toleration, so that any pod can have their future nodes."""
         return self._untainted.get(key, [])

@@ -11,11 +11,9 @@ from webhook.engine.pod import Owner, Pod
 
 SLOT = "poolfit.dev/slot"
 """The label that holds a pod's slot. The server watches the pods that have it."""
-LEAVING = "poolfit.dev/leaving"
-"""The annotation with which a pod gives up its slot, just before it is evicted."""
 DELETION_COST = "controller.kubernetes.io/pod-deletion-cost"
 MOST_SLOTS = 2**18  # No cluster holds this many pods.
-_POD_INDEX = "apps.kubernetes.io/pod-index"
+POD_INDEX = "apps.kubernetes.io/pod-index"
 _REVISION = "controller-revision-hash"
 _JOB_INDEX = "batch.kubernetes.io/job-completion-index"
 
@@ -38,23 +36,19 @@ def group_of(pod: Pod, namespace: str, owner: Owner) -> Group:
     return Group(namespace, owner.uid, pod.labels.get(_REVISION, ""))
 
 
-def is_leaving(pod: Pod) -> bool:
-    return pod.annotations.get(LEAVING) == "true"
-
-
-def owner_of(pod: Pod) -> Owner | None:
-    owners = pod.meta.owner_references or ()
-    return next((owner for owner in owners if owner.controller), owners[0] if owners else None)
-
-
 def as_slot(text: str | None) -> int | None:
     return int(text) if text and text.isascii() and text.isdigit() and len(text) < 11 else None
+
+
+def deletion_cost_of(slot: int | None) -> str:
+    """A ReplicaSet removes the cheapest pods first: those without a slot, and then those with the highest."""
+    return str(-MOST_SLOTS if slot is None else -min(slot, MOST_SLOTS))
 
 
 def ordinal_of(pod: Pod, owner: Owner) -> int | None:
     if owner.kind != "StatefulSet":
         return None
-    return as_slot(pod.labels.get(_POD_INDEX) or (pod.meta.name or "").rpartition("-")[2])
+    return as_slot(pod.labels.get(POD_INDEX) or (pod.meta.name or "").rpartition("-")[2])
 
 
 def job_index_of(pod: Pod) -> int | None:
