@@ -1,11 +1,13 @@
 """poolfit installed from its own manifests, with this process standing in for the kubelet and kube-proxy."""
 
 import itertools
+import json
 import os
 import secrets
 import subprocess
 import sys
 import threading
+import time
 from contextlib import contextmanager
 
 import pytest
@@ -146,6 +148,25 @@ class Install:
     def controller(self):
         """A replica of the controller component, to be used in a `with`."""
         return self._run(name := f"{self.names.service}-controller", self.kubeconfig_of(name), {})
+
+    def published(self):
+        """What the replicas say of themselves, by name."""
+        found = self.cluster.client.get(f"{self.names.leases_path}/poolfit-replicas").json()
+        entries = found.get("metadata", {}).get("annotations", {})
+        return {key.partition("/")[2]: json.loads(text) for key, text in entries.items()}
+
+    def publish(self, name, replica):
+        """Speaks for a replica that does not run, for an hour. None takes the entry away, as after a wait."""
+        text = replica and json.dumps({"at": int(time.time()) + 3600} | replica)
+        change = {"metadata": {"annotations": {f"replica.poolfit.dev/{name}": text}}}
+        eventually(self.published, "the first replica")
+        self.cluster.patch(f"{self.names.leases_path}/poolfit-replicas", change)
+
+    def forget(self, server):
+        """Spares a test the wait until a replica that it has killed is taken for dead."""
+        for name in self.published():
+            if name[1:].startswith(f"{server.process.pid}."):
+                self.publish(name, None)
 
     def kubeconfig_of(self, account):
         token = self.cluster.kubectl("create", "token", account, "-n", self.names.namespace).stdout

@@ -1,12 +1,10 @@
 """The ConfigMap that holds the detours. The controller writes it, and the server and the commands read it."""
 
 import logging
-import time
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 import msgspec
-from msgspec.structs import replace
 
 from webhook.cluster.api import APPLY_PATCH, Api
 from webhook.cluster.installation import Installation
@@ -18,7 +16,6 @@ log = logging.getLogger(__name__)
 
 NAME = "poolfit-detours"
 MOST_DETOURS = 2000  # With the longest names, so many stay well under the 1 MiB that a ConfigMap holds.
-NEWS_SECONDS = 2  # One second for every server to see a change, and one because a detour's time is cut to seconds.
 _KEY = "detours.jsonl"
 _decode = msgspec.json.Decoder(Detour).decode
 
@@ -69,11 +66,3 @@ def write_stored(api: Api, installation: Installation, detours: Iterable[Detour]
     body = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": {_KEY: text}}
     path, headers = detours_in(installation).path_of(NAME), {"Content-Type": APPLY_PATCH}
     api.call("PATCH", path, body, headers=headers, fieldManager="poolfit-controller", force="true")
-
-
-def pause(api: Api, installation: Installation, key: Key, seconds: int) -> None:
-    """Has the webhook disregard a detour for so long."""
-    stored = read_stored(api, installation)
-    if detour := stored.by_key.get(key):
-        paused = replace(detour, paused_until=int(time.time()) + seconds)
-        write_stored(api, installation, {**stored.by_key, key: paused}.values(), stored.version)

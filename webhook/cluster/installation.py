@@ -4,7 +4,7 @@ import base64
 import json
 from dataclasses import dataclass
 
-from webhook.cluster.api import Api, ClusterError, Object
+from webhook.cluster.api import APPLY_PATCH, Api, ClusterError, Object
 from webhook.engine.pod import Expression
 from webhook.engine.snapshot.snapshot import Scope
 from webhook.policy.load import Loaded, parse_policy
@@ -61,6 +61,10 @@ class Installation:
         return f"/apis/apps/v1/namespaces/{self.namespace}/deployments/{self.service}"
 
     @property
+    def leases_path(self) -> str:
+        return f"/apis/coordination.k8s.io/v1/namespaces/{self.namespace}/leases"
+
+    @property
     def policy_path(self) -> str:
         return f"/api/v1/namespaces/{self.namespace}/configmaps/{self.config_map}"
 
@@ -72,6 +76,17 @@ class Installation:
     def policy_check_path(self) -> str:
         """The configuration of the webhook that refuses an invalid policy. It has the name of the pods' one."""
         return f"{_CHECKS}/{self.webhook_config}"
+
+    def create_lease(self, api: Api, name: str) -> Object:
+        """Returns the Lease, whoever was first to make it. Unlike a create, an apply can be allowed by name."""
+        body = {"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": {"name": name}}
+        return api.call(
+            "PATCH",
+            f"{self.leases_path}/{name}",
+            body,
+            headers={"Content-Type": APPLY_PATCH},
+            fieldManager="poolfit-lease",
+        )
 
     def policy(self, api: Api) -> Loaded | None:
         """Returns the policy in the installation's ConfigMap, or None if there is no such ConfigMap."""

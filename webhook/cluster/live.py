@@ -14,7 +14,7 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from webhook.cluster import detours, heartbeat
+from webhook.cluster import announcements, detours, replicas
 from webhook.cluster.api import Api, ClusterError
 from webhook.cluster.informer import Informer
 from webhook.cluster.installation import Installation
@@ -32,8 +32,7 @@ from webhook.cluster.resources import (
 from webhook.cluster.siblings import SPLIT_PODS, Siblings
 from webhook.engine.nodes.storage import MOST_CLAIMS
 from webhook.engine.pod import Namespace
-from webhook.engine.snapshot.detours import Detours
-from webhook.engine.snapshot.snapshot import Snapshot
+from webhook.engine.snapshot.snapshot import Help, Snapshot, is_paused
 from webhook.engine.tiers.policy import Policy
 
 log = logging.getLogger(__name__)
@@ -50,9 +49,9 @@ _Start = Callable[[str, Callable[[], None]], None]
 
 class LiveCluster:
     def __init__(
-        self, api: Api, installation: Installation, policy: Callable[[], Policy], *, slots: bool = True
+        self, api: Api, installation: Installation, policy: Callable[[], Policy], *, admits: bool = True
     ) -> None:
-        """Without `slots`, the pods of splits are not followed."""
+        """Only what `admits` pods needs to follow the pods of splits, and the moves."""
         self.siblings: Siblings | None = None
         """None unless the policy has a split."""
         self.informers: dict[Resource[Any], Informer[Any]] = {
@@ -60,9 +59,15 @@ class LiveCluster:
         }
         self.detours = Informer(api, stored := detours.detours_in(installation))
         self.snapshot = Snapshot(unseen=tuple(each.plural for each in FOR_DECISIONS if not each.optional))
-        self._lease = Informer(api, lease := heartbeat.lease(installation, heartbeat.RESCUE))
-        self._for_rescue: dict[Resource[Any], Informer[Any]] = {stored: self.detours, lease: self._lease}
-        self._policy, self._slots = policy, slots
+        self.seen: tuple[int, tuple[str, ...]] = (0, ())
+        """The version of the detours that the snapshot has, and the moves whose arrivals it has."""
+        self._for_rescue: dict[Resource[Any], Informer[Any]] = {stored: self.detours}
+        self._replicas = Informer(api, lease := replicas.replicas_in(installation))
+        self._moves = Informer(api, moves := announcements.announcements_in(installation))
+        self.informers[lease] = self._replicas
+        if admits:
+            self.informers[moves] = self._moves
+        self._policy, self._admits, self._home = policy, admits, installation.namespace
         self._siblings_stop = threading.Event()
         self._api = api
         self._started = time.monotonic()
@@ -89,17 +94,31 @@ class LiveCluster:
                 tried = {resource for resource, each in self.informers.items() if each.lists or each.fault}
                 snapshot = self._rebuilt(snapshot)
                 resting_until = time.monotonic() + min((time.thread_time() - started) * _REST, 2)
-            stored = (self.detours.known or {}).get(detours.NAME, detours.Stored())
-            until = (self._lease.known or {}).get(heartbeat.RESCUE, 0) if self.detours.known is not None else 0
             peek = self.siblings.peek if self.siblings else None
             unseen = tuple(each for each in snapshot.unseen if each != SPLIT_PODS.plural)
             unseen += (SPLIT_PODS.plural,) if self.siblings and self.siblings.informer.known is None else ()
-            self.snapshot = replace(snapshot, detours=Detours(stored.by_key, until), choose_slot=peek, unseen=unseen)
+            self._show(replace(snapshot, choose_slot=peek, unseen=unseen))
             self._tried = tried
+
+    @property
+    def replicas(self) -> replicas.Replicas:
+        return (self._replicas.known or {}).get(replicas.NAME, replicas.Replicas())
+
+    def _show(self, snapshot: Snapshot) -> None:
+        """Adds what poolfit's own processes tell each other."""
+        stored, now = (self.detours.known or {}).get(detours.NAME, detours.Stored()), time.time()
+        moves = [each for each in (self._moves.known or {}).get(announcements.NAME, ()) if now < each.until]
+        help = Help.PAUSED if is_paused(snapshot.namespaces.get(self._home)) else self.replicas.help
+        if help is Help.REMAKING and self.detours.known is None:  # No pod may count on a detour that goes unseen.
+            help = Help.TOLERATIONS
+        arrivals = {(each.workload[1], each.owner.uid): each.arrival for each in moves}
+        self.snapshot = replace(snapshot, help=help, detours=stored.by_key, arrivals=arrivals)
+        self.seen = int(stored.version or 0), tuple(each.id for each in moves)
 
     def watches(self) -> dict[str, tuple[int, bool]]:
         """Returns the size of each cache and whether its watch is up. An optional kind counts once it was listed."""
         followed = [(r, each) for r, each in self.informers.items() if each.known is not None or not r.optional]
+        followed.sort(key=lambda pair: not pair[1].watching)  # Of two watches on one kind, one that is down counts.
         return {resource.plural: (len(each.known or ()), each.watching) for resource, each in followed}
 
     def _rebuilt(self, last: Snapshot) -> Snapshot:
@@ -125,7 +144,7 @@ class LiveCluster:
         return objects.snapshot(nodes=nodes, free=free)
 
     def _follow_siblings(self, start: _Start) -> None:
-        has_splits = self._slots and self._policy().has_splits
+        has_splits = self._admits and self._policy().has_splits
         if has_splits and self.siblings is None:
             self.siblings, self._siblings_stop = Siblings(self._api), threading.Event()
             start(SPLIT_PODS.plural, partial(self.siblings.informer.run, self._siblings_stop))

@@ -9,8 +9,9 @@ from prometheus_client import Gauge
 
 from webhook.cluster.api import ClusterError
 from webhook.documents.text import InputError
+from webhook.engine.basics.wording import shorten
 from webhook.policy.faults import PolicyError
-from webhook.policy.load import BLANK, load_policy, parse_policy, read_policy
+from webhook.policy.load import BLANK, load_policy, parse_policy, parse_replacement, read_policy
 from webhook.runtime.metrics import ProcessMetrics
 
 log = logging.getLogger(__name__)
@@ -55,6 +56,11 @@ class LivePolicy:
         metrics.set_policy(self.current)
         metrics.policy_ok.set(1)
 
+    @property
+    def error(self) -> str:
+        """The first fault of the file as it is now, if the policy in force is an earlier one."""
+        return shorten(self._fault.lines[0], 300) if self._fault else ""
+
     def run(self, stop: threading.Event) -> None:
         # The embedded default cannot change, and a pipe would read as empty the second time.
         if self._path is not None and self._path.is_file():
@@ -72,10 +78,7 @@ class LivePolicy:
 
     def _load(self, data: bytes) -> None:
         try:
-            loaded = parse_policy(data, str(self._path))
-            if loaded.blank:
-                raise PolicyError([f"{self._path}: {BLANK}"])
-            self.current, self._fault = loaded.policy, None
+            self.current, self._fault = parse_replacement(data, str(self._path)).policy, None
         except PolicyError as error:
             self._fault = error
             self._metrics.reloads.labels("failure").inc()

@@ -12,6 +12,7 @@ from webhook.admission.review import Review, parse_review
 from webhook.cluster.api import Api
 from webhook.cluster.certificates import CertificateManager
 from webhook.cluster.live import LiveCluster
+from webhook.cluster.replicas import WEBHOOK, Publisher, Replica
 from webhook.engine.snapshot.snapshot import NO_CLUSTER, Snapshot
 from webhook.runtime.jobs import Jobs
 from webhook.runtime.log import Log
@@ -34,6 +35,7 @@ class Service:
         self.tls = Tls(metrics) if settings.tls else None
         self._decisions = decisions
         self._cluster: LiveCluster | None = None
+        self._publisher: Publisher | None = None
         self._was_ready = False
         self._stop = threading.Event()
         self._jobs: dict[str, Callable[[], None]] = {"policy": lambda: self.policy.run(self._stop)}
@@ -46,6 +48,9 @@ class Service:
             api = Api(settings.kubeconfig)
             cluster = self._cluster = LiveCluster(api, settings.installation, lambda: self.policy.current)
             self._jobs["snapshot"] = lambda: cluster.run(self._stop, self.jobs.start)
+            if self.tls:  # No API server calls a replica without TLS, such as one that someone runs to try a policy.
+                publisher = self._publisher = Publisher(api, settings.installation, WEBHOOK)
+                self._jobs["publishing"] = lambda: publisher.run(self._describe, self._stop)
             if (tls := self.tls) and settings.manage_certs:
                 manager = CertificateManager(api, settings.installation, settings.lifetimes)
 
@@ -62,6 +67,14 @@ class Service:
 
     def stop(self) -> None:
         self._stop.set()
+        if self._publisher:
+            self._publisher.withdraw()
+
+    def _describe(self) -> Replica | None:
+        if not (self._cluster and self._was_ready):
+            return None
+        detours, arrivals = self._cluster.seen
+        return Replica(WEBHOOK, self.policy.current.digest, self.policy.error, detours=detours, arrivals=arrivals)
 
     def unready(self) -> str | None:
         """Why this worker should get no calls just now."""
