@@ -8,9 +8,9 @@ with Autoscaler(cluster, [spot], reports=True):
 import copy
 import time
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
 from itertools import count
 
+from tests.support.autoscaler_events import event
 from tests.support.clusters import HOST
 from tests.support.processes import Background, eventually
 
@@ -112,22 +112,13 @@ class Autoscaler(Background):
         return any(each["metadata"].get("ownerReferences", [{}])[0].get("kind") != "DaemonSet" for each in pods)
 
     def _refuse(self, pod):
-        meta = pod["metadata"]
         causes = {
             "max node group size reached" if pool.in_stock else "in backoff after failed scale-up"
             for pool in self.pools
             if not pool.can_grow
         }
-        event = {
-            "kind": "Event",
-            "metadata": {"generateName": "scale-up-"},
-            "involvedObject": {"kind": "Pod", **{key: meta[key] for key in ("namespace", "name", "uid")}},
-            "source": {"component": "cluster-autoscaler"},
-            "reason": "NotTriggerScaleUp",
-            "message": f"pod didn't trigger scale-up: {', '.join(f'1 {cause}' for cause in sorted(causes))}",
-            "lastTimestamp": f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ}",
-        }
-        self._cluster.create(event, meta["namespace"])
+        message = f"pod didn't trigger scale-up: {', '.join(f'1 {cause}' for cause in sorted(causes))}"
+        self._cluster.create(event(pod, "cluster-autoscaler", "NotTriggerScaleUp", message))
 
 
 def wait_for_scheduler(cluster, has_seen=bool):

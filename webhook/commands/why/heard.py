@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from webhook.cluster.api import Api, Object
-from webhook.cluster.autoscalers import EVENTS, refusals
+from webhook.cluster.autoscalers import EVENTS, last_words
 from webhook.cluster.informer import list_all
 
 
@@ -19,7 +19,8 @@ def hear(api: Api, namespace: str) -> Heard:
     events = sorted(
         (each for page in pages for each in page.items or ()), key=lambda each: each.get("lastTimestamp") or ""
     )
+    unpromised = (each.values() for each in last_words(words).values() if all(w.refusal for w in each.values()))
     return Heard(
-        {uid: f"{word.autoscaler}: {word.message}" for (_, uid), word in refusals(words).items()},
+        {word.pod[1]: f"{word.autoscaler}: {word.refusal}" for word in map(max, unpromised)},
         {each["involvedObject"].get("uid", ""): each.get("message", "") for each in events},
     )
