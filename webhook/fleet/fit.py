@@ -17,7 +17,6 @@ from webhook.engine.quantity import PODS, QuantityError
 from webhook.engine.record.record import NOTHING, Additions
 from webhook.engine.size import pod_size
 from webhook.engine.snapshot.snapshot import NO_CLUSTER, Snapshot
-from webhook.fleet.location import required_by
 
 Misfit = Enum("Misfit", "LABELS TAINT ROOM VOLUME SPREAD AFFINITY ANTI_AFFINITY")
 _Label = tuple[str, str] | None
@@ -41,12 +40,12 @@ class Occupancy:
         self.add_all(pod, {node: count})
 
     @contextmanager
-    def without(self, pod: Pod, node: str | None) -> Iterator[None]:
-        self.add(pod, node, -1)
+    def supposing(self, pod: Pod, node: str | None, count: int) -> Iterator[None]:
+        self.add(pod, node, count)
         try:
             yield
         finally:
-            self.add(pod, node)
+            self.add(pod, node, -count)
 
     def add_all(self, pod: Pod, counts: Mapping[str | None, int]) -> None:
         """Adds so many such pods to each of these nodes."""
@@ -106,7 +105,7 @@ class Fit:
 
     def __init__(self, occupancy: Occupancy, pod: Pod, added: Additions = NOTHING) -> None:
         self._occupancy, self._pod, self._added, self._namespace = occupancy, pod, added, pod.meta.namespace or ""
-        self.wanted = [*of_pod(pod.spec), *required_by(added)]
+        self.wanted = [*of_pod(pod.spec), *added.nodes]
         self.tolerations = [*(pod.spec.tolerations or ()), *added.tolerations]
         self.size = {name: amount for name, amount in {**pod_size(pod.spec), PODS: 1}.items() if amount}
         storage = occupancy.snapshot.storage
@@ -131,7 +130,7 @@ class Fit:
             return Misfit.SPREAD
         if any(key not in labels or (values and labels[key] not in values) for key, values in self._partners):
             return Misfit.AFFINITY
-        return None if self._shunned.isdisjoint(labels.items()) else Misfit.ANTI_AFFINITY
+        return None if self.shunned.isdisjoint(labels.items()) else Misfit.ANTI_AFFINITY
 
     def host_anti_affinity(self) -> list[PodTerm]:
         """Returns terms that keep a pod of any namespace off the hosts that this pod shuns, or spreads away from."""
@@ -148,7 +147,7 @@ class Fit:
         Karpenter ignores a pod that names hosts, so those that `host_anti_affinity` covers are left out.
         """
         closed: defaultdict[str, set[str]] = defaultdict(set)
-        for key, value in self._shunned:
+        for key, value in self.shunned:
             closed[key].add(value)
         for key, counts, most in self._spread_limits:
             closed[key].update(value for value, count in counts.items() if count > most)
@@ -160,11 +159,19 @@ class Fit:
             Expression(key, "In", values) if values else Expression(key, "Exists") for key, values in beside
         ]
 
+    def even_domains(self) -> dict[str, set[str]]:
+        """For each spread that counts the pods of all tiers, returns the domains that may take the pod."""
+        found = {}
+        for (at, spread), (key, counts, most) in zip(self._spreads.items(), self._spread_limits, strict=True):
+            if key != HOSTNAME and (at in self._added.ignore_affinity or spread.node_affinity_policy == "Ignore"):
+                found[key] = {value for value in self._values(key, self._occupancy.nodes) if counts[value] <= most}
+        return found
+
     def _values(self, key: str, hosts: Iterable[str]) -> set[str]:
         return {labels[key] for host in hosts if key in (labels := self._occupancy.nodes[host].labels)}
 
     @cached_property
-    def _shunned(self) -> set[tuple[str, str]]:
+    def shunned(self) -> set[tuple[str, str]]:
         found = self._occupancy.anti_affinities(self._pod)
         return {(key, value) for key, hosts in found for value in self._values(key, hosts)}
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from itertools import chain
 
 from msgspec import Struct
 
@@ -13,8 +14,9 @@ from webhook.engine.nodes.selectors import AnyOf, of_map, unmet
 from webhook.engine.pod import Pod
 from webhook.engine.record.record import Additions, Record, record_of
 from webhook.engine.record.undo import still_present
+from webhook.engine.tiers.owners import owner_of
 from webhook.engine.tiers.policy import Policy
-from webhook.engine.tiers.slots import ordinal_of, owner_of
+from webhook.engine.tiers.slots import ordinal_of
 from webhook.engine.tiers.tier import Selects
 from webhook.policy.schema import POOL_LABELS
 
@@ -39,6 +41,7 @@ class Location(Struct, frozen=True, eq=False, gc=False):
     """Whether the slot is a StatefulSet's ordinal, which the pod's replacement gets too."""
     detoured: bool = False
     """Whether the pod was admitted loose, or by a detour."""
+    split: str | None = None
 
     @classmethod
     def of(cls, pod: Pod) -> "Location":
@@ -56,6 +59,7 @@ class Location(Struct, frozen=True, eq=False, gc=False):
             slot if ordinal is None else ordinal,
             ordinal is not None,
             record.loose or record.detour > 0,
+            record.split if decided else None,
         )
 
     @property
@@ -63,7 +67,7 @@ class Location(Struct, frozen=True, eq=False, gc=False):
         """The labels to which poolfit confined the pod. They tell its pool where its node is not known."""
         affinity = self.added.node_affinity
         groups = (*of_map(self.added.node_selector), *affinity.required[:1], affinity.preferred)
-        return {each.key: tuple(each.values or ()) for expressions in groups for each in expressions}
+        return {each.key: tuple(each.values or ()) for each in chain(*groups) if each.operator == "In"}
 
     def has_strayed(self, node: Node | None) -> bool:
         """Whether the pod was given a preference, and runs on a node that does not meet it."""
@@ -76,11 +80,6 @@ class Location(Struct, frozen=True, eq=False, gc=False):
         given = {key: frozenset(values) for key, values in self.given.items()}
         comparable = any(each.key in given for any_of in wanted for expressions in any_of for each in expressions)
         return unmet(wanted, given, lambda _: comparable) is None
-
-
-def required_by(added: Additions) -> list[AnyOf]:
-    """Returns what these additions ask of a node's labels."""
-    return [of_map(dict(sorted(added.node_selector.items()))), added.node_affinity.required or [[]]]
 
 
 def spelled(selects: Selects) -> str:

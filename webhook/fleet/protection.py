@@ -6,9 +6,8 @@ from webhook.engine.nodes.node import Node
 from webhook.engine.nodes.node_kind import HOSTNAME
 from webhook.engine.nodes.selectors import NODE_NAME
 from webhook.engine.pod import Pod
-from webhook.engine.snapshot.detours import always_replaces
 from webhook.engine.snapshot.snapshot import Snapshot
-from webhook.engine.tiers.slots import owner_of
+from webhook.engine.tiers.owners import gang_of, owner_of, replaces_pods
 from webhook.fleet.replacing import unknown_to_replace
 from webhook.policy.values import parse_duration
 
@@ -32,17 +31,31 @@ def protection_of(pod: Pod, age: float, node: Node | None, snapshot: Snapshot) -
         return "it has no owner to replace it"
     if owner.kind in ("Job", "DaemonSet"):
         return f"it belongs to a {owner.kind}"
-    if not always_replaces(owner):
+    if not replaces_pods(owner):
         return unknown_to_replace(owner)
     if pod.spec.priority_class_name in _CRITICAL:
         return f"it is critical, by its priority class {pod.spec.priority_class_name}"
+    if gang := gang_of(pod):
+        return f"its whole {gang} could stop with it"
+    if is_being_emptied(node):
+        return "an autoscaler is emptying its node already"
+    return mark_on(pod, age) or _tied_by_volume(pod, snapshot)
+
+
+def mark_on(pod: Pod, age: float) -> str | None:
+    """`age` counts from the pod's start on its node."""
     for key in MARKS:
         for value in (each[key] for each in (pod.annotations, pod.labels) if key in each):
             if _forbids(key, value.strip().lower(), age):
                 return f"it has the mark {key}"
-    if is_being_emptied(node):
-        return "an autoscaler is emptying its node already"
-    return _tied_by_volume(pod, snapshot)
+    return None
+
+
+def has_local_data(pod: Pod) -> bool:
+    """Whether it is a StatefulSet's, and seems to keep its data in a volume that is deleted with the pod."""
+    owner, volumes = owner_of(pod), pod.spec.volumes or ()
+    on_disk = not pod.spec.claim_names and any(each.empty_dir and not each.empty_dir.medium for each in volumes)
+    return bool(owner and owner.kind == "StatefulSet") and (on_disk or any(each.ephemeral for each in volumes))
 
 
 def is_being_emptied(node: Node | None) -> bool:
@@ -53,11 +66,10 @@ def _forbids(key: str, value: str, age: float) -> bool:
     if key == _DO_NOT_DISRUPT:
         with suppress(ValueError):
             return age < parse_duration(value)
-    return value == "false" if key == _SAFE_TO_EVICT else value != "false"
+    return value in ("false", "on-completion") if key == _SAFE_TO_EVICT else value != "false"
 
 
 def _tied_by_volume(pod: Pod, snapshot: Snapshot) -> str | None:
-    """An emptyDir does not count: most pods have one, and it is meant to be lost with the pod."""
     if any(volume.host_path is not None for volume in pod.spec.volumes or ()):
         return "it has a hostPath volume"
     if not pod.spec.has_claims:

@@ -15,26 +15,24 @@ class Room:
         self._matching: dict[str, list[str]] = {}
         self._candidates: dict[str, deque[str]] = {}
 
-    def take(self, pod: Pod, added: Additions, origin: str | None, among: Sequence[AnyOf] = ()) -> str | None:
-        """Like `find`, and from then on counts the pod on that node instead of `origin`."""
-        if name := self.find(pod, added, origin, among):
-            self.occupancy.add(pod, origin, -1)
-            self.occupancy.add(pod, name)
+    def take(self, pod: Pod, added: Additions, origin: str | None) -> str | None:
+        """Finds a node that takes the pod once it has left `origin`, and from then on counts the pod there."""
+        self.occupancy.add(pod, origin, -1)
+        name = self.find(Fit(self.occupancy, pod, added), (), origin)
+        self.occupancy.add(pod, name or origin)
         return name
 
-    def find(self, pod: Pod, added: Additions, origin: str | None, among: Sequence[AnyOf] = ()) -> str | None:
-        """Returns a node that takes the pod once it has left `origin`."""
-        with self.occupancy.without(pod, origin):
-            fit, nodes = Fit(self.occupancy, pod, added), self.occupancy.nodes
-            queue = self._queue(fit, among)
-            for _ in range(len(queue)):
-                misfit = fit.misfit(nodes[name := queue.popleft()])
-                if misfit not in (Misfit.TAINT, Misfit.ROOM):
-                    queue.append(name)
-                if misfit is None:
-                    return name
-            own = nodes.get(origin or "")
-            return origin if own and own.matches(among) and fit.misfit(own) is None else None
+    def find(self, fit: Fit, among: Sequence[AnyOf], origin: str | None) -> str | None:
+        """`origin` is tried even if it was full before, since a pod has just left it."""
+        nodes, queue = self.occupancy.nodes, self._queue(fit, among)
+        for _ in range(len(queue)):
+            misfit = fit.misfit(nodes[name := queue.popleft()])
+            if misfit not in (Misfit.TAINT, Misfit.ROOM):
+                queue.append(name)
+            if misfit is None:
+                return name
+        own = nodes.get(origin or "")
+        return origin if own and own.matches(among) and fit.misfit(own) is None else None
 
     def _queue(self, fit: Fit, among: Sequence[AnyOf]) -> deque[str]:
         """Pods that ask for the same share a queue of nodes, so that a full or unsuitable node is tried only once."""

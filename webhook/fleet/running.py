@@ -1,6 +1,7 @@
 """All pods of a cluster, in little memory: replicas share what they have in common, and that is kept encoded."""
 
 import sys
+import time
 from collections.abc import Collection
 from datetime import datetime
 from functools import lru_cache
@@ -12,18 +13,21 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from webhook.cluster.api import UNFINISHED
-from webhook.cluster.resources import Resource
+from webhook.cluster.resources import MOST_KEPT_BYTES, Resource
+from webhook.engine.basics.wording import shorten
 from webhook.engine.peerpods.vm_size import HYPERVISOR
 from webhook.engine.pod import Metadata, Pod, PodSpec, View
-from webhook.engine.steps.skip import MIRROR
+from webhook.engine.steps.skip import IGNORE, MIRROR
+from webhook.engine.tiers.owners import GANG_MARKS, owner_of
 from webhook.engine.tiers.policy import Policy
-from webhook.engine.tiers.slots import DELETION_COST, owner_of
+from webhook.engine.tiers.slots import DELETION_COST
 from webhook.fleet.location import Location
-from webhook.fleet.owners import WorkloadName, edited_owner
+from webhook.fleet.owners import MOVING, WorkloadName, edited_owner
+from webhook.fleet.pod_status import PodStatus, seconds_of
 from webhook.fleet.protection import MARKS
-from webhook.fleet.submitted import as_submitted
+from webhook.fleet.submitted import as_submitted, complaint_in
 
-_READ = ("poolfit.dev/", HYPERVISOR, MIRROR, DELETION_COST, *MARKS)
+_READ = ("poolfit.dev/", HYPERVISOR, MIRROR, DELETION_COST, *MARKS, *GANG_MARKS)
 _decode = msgspec.msgpack.Decoder(Pod).decode
 
 
@@ -33,6 +37,9 @@ class Template(Struct, frozen=True, eq=False, weakref=True):
     encoded: bytes
     workload: WorkloadName
     owner: str
+    is_released: bool = False
+    is_cut: bool = False
+    """Whether the pod was too large to keep, so that only its name is known."""
 
 
 class Decoded(NamedTuple):
@@ -53,9 +60,21 @@ class Running(Struct, frozen=True, gc=False):
     uid: str
     node: str | None
     created: int
-    ready: bool
-    stops_by: int
-    """When the grace period of a terminating pod ends. 0 for any other pod."""
+    started_after: int
+    ready_after: int | None
+    """Both in seconds from its creation, since small numbers take no memory. None for a pod that is not ready."""
+    is_stopping: bool
+    complaint: str | None
+    """The scheduler's, if it finds no node."""
+
+    @property
+    def ready_since(self) -> int | None:
+        return None if self.ready_after is None else self.created + self.ready_after
+
+    @property
+    def age(self) -> float:
+        """Since its start on its node."""
+        return time.time() - self.created - self.started_after
 
     @property
     def namespace(self) -> str:
@@ -68,16 +87,6 @@ class _Metadata(Metadata, frozen=True):
     managed_fields: msgspec.Raw = msgspec.Raw()
 
 
-class _Condition(View, frozen=True):
-    type: str = ""
-    status: str = ""
-
-
-class _Status(View, frozen=True):
-    conditions: list[_Condition] | None = None
-
-
-_READY = _Condition("Ready", "True")
 _templates: WeakValueDictionary[bytes, Template] = WeakValueDictionary()
 
 
@@ -91,22 +100,25 @@ def running_pods(annotations: Collection[str]) -> Resource[Running]:
     class Shape(View, frozen=True):
         metadata: _Metadata = _Metadata()
         spec: PodSpec = PodSpec()
-        status: _Status = _Status()
+        status: PodStatus = PodStatus()
 
         def keep(self) -> Running:
             meta, node = self.metadata, self.spec.node_name
             kept = {k: v for k, v in (meta.annotations or {}).items() if k in annotations or k.startswith(_READ)}
             # The scheduler's binding leaves nothing in managedFields, so an entry there is the author's own nodeName.
             spec = self.spec if b'"f:nodeName"' in bytes(meta.managed_fields) else replace(self.spec, node_name=None)
-            created = int(meta.creation_timestamp.timestamp()) if meta.creation_timestamp else 0
+            created, status = seconds_of(meta.creation_timestamp), self.status
+            unscheduled = None if node else status.condition("PodScheduled", "False")
             return Running(
                 _template(spec, meta, kept),
                 meta.name or "",
                 meta.uid,
                 node and sys.intern(node),
                 created,
-                _READY in (self.status.conditions or ()),
-                int(datetime.fromisoformat(meta.deletion_timestamp).timestamp()) if meta.deletion_timestamp else 0,
+                max(seconds_of(status.start_time) - created, 0),
+                since - created if (since := status.ready_since) else None,
+                meta.deletion_timestamp is not None,
+                shorten(complaint_in(unscheduled.message), 300) if unscheduled else None,
             )
 
     return Resource("Pod", "/api/v1/pods", Shape, True, UNFINISHED)
@@ -117,9 +129,13 @@ def _template(spec: PodSpec, meta: Metadata, annotations: dict[str, str]) -> Tem
     name = meta.name if owner is None or owner.kind == "StatefulSet" else None  # Such a name holds the ordinal.
     shared = Metadata(name, None, namespace, meta.labels, annotations, meta.owner_references)
     encoded = msgspec.msgpack.encode(_without_nulls(msgspec.to_builtins(Pod(spec, shared))))
+    own = WorkloadName("Pod", namespace, meta.name or "")
+    if len(encoded) > MOST_KEPT_BYTES // 4:  # Its text, by which the informer measures it, is longer.
+        bare = Pod(PodSpec(), Metadata(meta.name, None, namespace, {IGNORE: "true"}))
+        return Template(msgspec.msgpack.encode(bare), own, "", is_cut=True)
     if (template := _templates.get(encoded)) is None:
-        workload = edited_owner(WorkloadName("Pod", namespace, meta.name or ""), meta)
-        template = _templates[encoded] = Template(encoded, workload, sys.intern(owner.uid) if owner else "")
+        uid, is_released = sys.intern(owner.uid) if owner else "", MOVING in (meta.labels or ())
+        template = _templates[encoded] = Template(encoded, edited_owner(own, meta), uid, is_released)
     return template
 
 

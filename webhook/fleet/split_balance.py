@@ -19,24 +19,24 @@ class SplitBalance:
         self.under_floor = any(self.actual[tier] < min(part.at_least, self.wanted[tier]) for tier, part in floors)
         self.drifted = self.under_floor or any(abs(self.actual[tier] - n) > 1 for tier, n in self.wanted.items())
 
-    def slots(self) -> list[int | None]:
+    def slots(self, *, exact: bool = False) -> list[int | None]:
         """Returns the slot by which to judge each pod: its own, unless that is not for the part where it belongs."""
         own = [pod.slot for pod in self._pods]
         if any(pod.has_ordinal for pod in self._pods):
             return own
         # A part with too many pods keeps those whose slot is still for that part, the lowest slots first.
         agrees = [slot is not None and self._tier_at(slot) is part for slot, part in zip(own, self._parts, strict=True)]
+        holders = {slot: at for at, slot in reversed(list(enumerate(own))) if agrees[at]}
         by_tier = {tier: [slot for slot in range(len(own)) if self._tier_at(slot) is tier] for tier in self.wanted}
-        held = {slot for slot, agreeing in zip(own, agrees, strict=True) if agreeing}
-        vacant = {tier: (slot for slot in slots if slot not in held) for tier, slots in by_tier.items()}
+        vacant = {tier: (slot for slot in slots if slot not in holders) for tier, slots in by_tier.items()}
         room, slots, leaving = self.wanted.copy(), own.copy(), []
-        for at in sorted(range(len(own)), key=lambda at: (not agrees[at], own[at] or 0)):
-            if (part := self._parts[at]) is None or (self.drifted and room[part] <= 0):
+        for at in sorted(range(len(own)), key=lambda at: (not agrees[at], holders.get(own[at]) != at, own[at] or 0)):
+            if (part := self._parts[at]) is None or (room[part] <= 0 and (exact or self.drifted or not agrees[at])):
                 leaving.append(at)
                 continue
             room[part] -= 1
-            if not agrees[at] and by_tier[part]:
-                slots[at] = next(vacant[part], by_tier[part][0])
+            if holders.get(own[at]) != at:
+                slots[at] = next(vacant[part], own[at])
         for at, part in zip(leaving, room.elements(), strict=False):
             slots[at] = next(vacant[part])
         return slots

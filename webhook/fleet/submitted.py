@@ -44,7 +44,11 @@ def as_submitted(pod: Pod, manifest: dict[str, Any]) -> Pod:
 def schedulers_complaint(manifest: dict[str, Any]) -> str | None:
     """Returns the scheduler's message if it has tried the pod and found no node."""
     found = _condition(manifest, "PodScheduled", "False")
-    return str(found.get("message") or "it finds no node").partition(" preemption: ")[0] if found else None
+    return complaint_in(str(found.get("message") or "")) if found else None
+
+
+def complaint_in(message: str) -> str:
+    return (message or "it finds no node").partition(" preemption: ")[0]
 
 
 def _condition(manifest: dict[str, Any], name: str, status: str = "True") -> dict[str, Any] | None:

@@ -13,10 +13,9 @@ from webhook.engine.decision import Decision
 from webhook.engine.nodes.node import Node
 from webhook.engine.pod import Pod
 from webhook.engine.record.record import NOTHING, Additions, Record
-from webhook.engine.snapshot.detours import Detours
 from webhook.engine.snapshot.snapshot import Snapshot
 from webhook.engine.tiers.policy import Policy
-from webhook.fleet.location import Location, required_by
+from webhook.fleet.location import Location
 from webhook.fleet.split_balance import SplitBalance
 
 
@@ -70,11 +69,19 @@ class Verdict(NamedTuple):
 
 
 def verdicts(
-    pods: Iterable[tuple[Pod, Location]], policy: Policy, snapshot: Snapshot, nodes: Mapping[str, Node]
+    pods: Iterable[tuple[Pod, Location]],
+    policy: Policy,
+    snapshot: Snapshot,
+    nodes: Mapping[str, Node],
+    *,
+    exact: bool = False,
 ) -> Iterator[Verdict]:
-    """Judges pods, each given as it was submitted. Those of a split come last, since their siblings count too."""
+    """Judges pods, each given as it was submitted. Those of a split come last, since their siblings count too.
+
+    With `exact`, a split that is one pod off its shares has a pod in the wrong place too.
+    """
     # A detour says where a pod may go meanwhile, and not where it belongs.
-    enforcing, snapshot = policy.enforcing(), replace(snapshot, detours=Detours({}, snapshot.detours.served_until))
+    enforcing, snapshot = policy.enforcing(), replace(snapshot, detours={})
 
     last: list[tuple[Pod, int | None, Decision, Target]] = []
 
@@ -96,7 +103,7 @@ def verdicts(
     for group in siblings.values():
         assert group[0].decision.division
         balance = SplitBalance(group[0].decision.division, [each.location for each in group], nodes)
-        for each, slot in zip(group, balance.slots(), strict=True):
+        for each, slot in zip(group, balance.slots(exact=exact), strict=True):
             verdict = each if slot == each.location.slot else judge(each.pod, each.location, slot)
             yield verdict._replace(balance=balance)
 
@@ -130,7 +137,7 @@ def _may_stay(location: Location, added: Additions, node: Node | None) -> bool:
     if added.machine_type != location.added.machine_type:
         return False
     if added.narrows:
-        return location.is_among(required_by(added), node)
+        return location.is_among(added.nodes, node)
     kept = [each for each in location.tolerations if each not in location.added.tolerations]
     return node is None or set(node.untolerated([*kept, *added.tolerations])) <= set(
         node.untolerated(location.tolerations)
@@ -139,5 +146,5 @@ def _may_stay(location: Location, added: Additions, node: Node | None) -> bool:
 
 def _has_all(location: Location, added: Additions) -> bool:
     """Whether a pod without a node is open to the same nodes as one that was given `added`."""
-    same = (required_by(added), added.machine_type) == (required_by(location.added), location.added.machine_type)
+    same = (added.nodes, added.machine_type) == (location.added.nodes, location.added.machine_type)
     return same and all(each.is_covered_by(location.tolerations) for each in added.tolerations)
