@@ -1,19 +1,18 @@
 """The procedure that moves a pod, in states that a real cluster holds only for a moment, or reaches after hours."""
 
 import json
-from contextlib import suppress
 
 import pytest
+from msgspec.structs import replace
 
 from tests.support.clusters import HOST, OS, claim, node, volume
-from tests.support.fleet import Fleet
+from tests.support.fleet import Fleet, report, stamp
 from tests.support.pods import pod
 from webhook.cluster.api import ClusterError
-from webhook.cluster.installation import Installation
 from webhook.controller.move_back import goes_back
-from webhook.engine.snapshot.detours import Detour
-from webhook.fleet.move.mover import NO_ROOM, Mover, Pace
-from webhook.fleet.move.placeholders import Placeholders
+from webhook.fleet.move.starter import NO_ROOM, MoveOptions
+
+SETTLING = MoveOptions(5, settle=30)
 
 
 def on(pool, **more):
@@ -26,64 +25,193 @@ FLOOR = [{"tier": "steady", "percent": 0, "atLeast": 2}, {"tier": "spot", "perce
 SPLIT = {"defaultTier": "mixed", "tiers": SPOT["tiers"] | {"mixed": {"split": FLOOR}}}
 
 
-def on_blue(*owners, green=4, **how):
-    """Workloads of two pods that belong on green, which has a node of so many CPUs."""
+def on_blue(*owners, green=16, replicas=2, **how):
+    """Workloads that belong on green, which has a node of so many CPUs."""
     fleet = Fleet(GREEN, node("blue", cpu=16), *[node("green", cpu=green)] * bool(green))
     for owner in owners:
-        fleet.deploy(owner, ["blue-1"] * 2, admitted_by=BLUE, **how)
+        fleet.deploy(owner, ["blue-1"] * replicas, admitted_by=BLUE, **how)
+    return fleet
+
+
+def proven(fleet, later):
+    """Has a move succeed, so that later ones need not go alone."""
+    fleet.deploy("first", ["green-1", "blue-1"], admitted_by=BLUE)
+    fleet.step(wants=lambda each: each.running.name == "first-1")
+    fleet.add("first", "green-1")
+    fleet.step(wants=lambda _: False)
+    later(1)
+    assert (fleet.evicted.pop(), fleet.endings.pop(), bool(fleet.pods.pop("first-1"))) == ("first-1", "moved", True)
     return fleet
 
 
 @pytest.mark.parametrize(
     ("kind", "change", "words"),
     [
-        ("ReplicaSet", {"spec": {"replicas": 3}}, "not all pods"),
-        ("ReplicaSet", {"status": {"availableReplicas": 1}}, "not all pods"),
-        ("ReplicaSet", {"metadata": {"generation": 2}}, "not all pods"),
-        ("ReplicaSet", {"metadata": {"uid": "another"}}, "is gone"),
-        ("ReplicaSet", {"metadata": {"annotations": {"deployment.kubernetes.io/desired-replicas": "3"}}}, "rolled out"),
+        ("Deployment", {"spec": {"replicas": 3}}, "not all pods"),
+        ("Deployment", {"status": {"availableReplicas": 1}}, "not all pods"),
+        ("Deployment", {"metadata": {"generation": 2}}, "not all pods"),
+        ("Deployment", {"metadata": {"uid": "another"}}, "is gone"),
+        ("Deployment", {"metadata": {"annotations": {"deployment.kubernetes.io/desired-replicas": "3"}}}, "rolled out"),
         ("StatefulSet", {"status": {"updatedReplicas": 1}}, "rolled out"),
     ],
 )
-def test_no_pod_is_evicted_from_a_workload_that_is_not_whole(kind, change, words):
+def test_no_pod_is_taken_from_a_workload_that_is_not_whole(kind, change, words):
     fleet = on_blue("web", kind=kind)
     for part, fields in change.items():
         fleet.owners["web"][part] |= fields
     fleet.step()
-    assert (fleet.evicted, words in fleet.obstacle("web")) == ([], True)
+    assert (fleet.evicted, fleet.released, words in fleet.objection("web")) == ([], [], True)
 
 
-def test_at_once_counts_workloads_and_room_is_promised_only_once():
-    fleet = on_blue("a", "b", "c", green=2)
-    for _ in range(2):
-        fleet.step(Pace(5, retry=0))
-    assert (fleet.evicted, fleet.obstacle("c")) == (["a-0", "b-0"], NO_ROOM)
+def test_the_first_move_goes_alone_and_settles_and_a_workload_that_settles_takes_no_place(later):
+    fleet, options = on_blue(*"abcd"), MoveOptions(2, settle=30)
+    fleet.step(options)
+    fleet.add("a", "green-1")
+    for seconds in (0, 29):
+        later(seconds)
+        fleet.step(options)
+        assert (fleet.released, fleet.evicted, fleet.objection("b")) == (
+            ["a-0"],
+            [],
+            "the first move to its tier goes alone",
+        )
+    later(2)
+    fleet.step(options)
+    assert (fleet.released, fleet.evicted) == (["b-0", "c-0"], ["a-0"])
+    fleet.add("b", "green-1")
+    fleet.step(options)
+    assert fleet.released == ["b-0", "c-0", "d-0"]
+
+
+def test_only_a_workloads_first_replacement_settles_and_each_later_move_needs_the_earlier_ones_steady(later):
+    fleet, made = on_blue("web", replicas=3), []
+    for seconds, evicted in ((31, ["web-0"]), (0, ["web-0", "web-1"])):
+        fleet.step(SETTLING)
+        made.append(fleet.add("web", "green-1"))
+        fleet.step(SETTLING, times=1)
+        later(seconds)
+        fleet.step(SETTLING, times=1)
+        assert fleet.evicted == evicted
+        del fleet.pods[evicted[-1]]
+        later(2)
+    report(made[0], True)  # It has crashed and come back.
+    fleet.step(SETTLING, times=1)
+    assert (fleet.moves, fleet.objection("web")) == ([], "an earlier replacement has failed since it was ready")
+
+
+@pytest.mark.parametrize(
+    ("fate", "ending"),
+    [
+        ("never ready", "not-ready"),
+        ("restarts", "not-ready"),
+        ("vanishes", "not-ready"),
+        ("waits", "unscheduled"),
+        ("elsewhere", "elsewhere"),
+        ("undecided", "undecided"),
+        ("refused", "refused"),
+        ("scaled down", "unreplaced"),
+    ],
+)
+def test_a_move_whose_replacement_fails_is_undone(fate, ending, later):
+    fleet = on_blue("web")
+    fleet.step(SETTLING)
+    if fate == "refused":
+        fleet.owners["web"]["status"]["conditions"] = [{"type": "ReplicaFailure", "status": "True", "message": "no"}]
+    elif fate == "scaled down":
+        fleet.owners["web"]["spec"]["replicas"] = 1
+    else:
+        host = {"waits": None, "elsewhere": "blue-1"}.get(fate, "green-1")
+        fleet.add(
+            "web",
+            host,
+            name="new",
+            ready=fate not in ("never ready", "waits"),
+            admitted_by=False if fate == "undecided" else None,
+        )
+        fleet.step(SETTLING)
+        later({"never ready": 601, "waits": 31}.get(fate, 5))
+        if fate == "restarts":
+            report(fleet.pods["new"], True)
+        elif fate == "vanishes":
+            del fleet.pods["new"]
+    fleet.step(SETTLING)
+    assert (fleet.endings, fleet.evicted, fleet.released) == ([ending], [], [])
+    assert fleet.pods["web-0"]["metadata"]["labels"] == {"pod-template-hash": "1"}
+    for each in (fleet.pods["new"],) if "new" in fleet.pods else ():
+        assert each["metadata"]["annotations"]["controller.kubernetes.io/pod-deletion-cost"] == "-2147483648"
+
+
+def fail_the_move(fleet, options):
+    [move] = fleet.moves
+    replacement = fleet.add(move["workload"][2], "steady-1")["metadata"]["name"]
+    fleet.step(options, times=1, wants=lambda _: False)
+    del fleet.pods[replacement]
+    fleet.pods[move["pod"]]["metadata"]["ownerReferences"][0]["controller"] = True
+
+
+def test_after_two_failures_a_tier_is_tried_ever_more_rarely_until_a_quiet_day(later):
+    fleet, minutes, options = Fleet(SPOT, node("spot"), node("steady", cpu=64)), [], MoveOptions(5, 0, min_age=600)
+    for name in "abcdefghijklmnop":
+        fleet.deploy(name, ["steady-1"] * 2)
+    for minute in range(0, 24 * 60, 5):
+        fleet.step(options, times=2)
+        if fleet.moves:
+            minutes.append(minute)
+            fail_the_move(fleet, options)
+        later(301)
+    assert (set(fleet.endings), minutes[:5], minutes[-1] - minutes[-2] >= 6 * 60) == (
+        {"elsewhere"},
+        [0, 5, 15, 35, 75],
+        True,
+    )
+    later(2 * 24 * 3600)
+    fleet.step(options)
+    assert len(fleet.moves) == 1
+
+
+def test_a_pod_that_leaves_its_tier_again_waits_twice_as_long(later):
+    fleet, options = Fleet(SPOT, node("spot"), node("steady")), MoveOptions(1, 0, min_age=600)
+    fleet.deploy("web", ["steady-1", "spot-1"])
+    fleet.step(options)
+    later(2)
+    fleet.add("web", "spot-1", name="new")
+    fleet.step(options)
+    del fleet.pods["web-0"]
+    fleet.add("web", "steady-1", name="new")
+    for seconds, released in ((1100, []), (110, ["new"])):
+        later(seconds)
+        fleet.step(options)
+        assert fleet.released == released
+
+
+def test_room_is_promised_only_once(later):
+    fleet = proven(on_blue(*"abc", green=4), later)
+    fleet.step(MoveOptions(5, 0))
+    assert (fleet.released, fleet.objection("c")) == (["a-0", "b-0"], NO_ROOM.text)
 
 
 def test_the_room_of_a_pod_that_could_not_be_evicted_is_not_offered_to_another():
     fleet = Fleet(GREEN | {"tiers": GREEN["tiers"] | {"other": on("blue")}}, node("blue", cpu=2), node("green"))
-    fleet.deploy("guarded", ["blue-1"] * 2, admitted_by=BLUE)
-    fleet.deploy("web", ["green-1"] * 2, pod("1", tier="other"), admitted_by=False)
+    fleet.deploy("guarded", ["blue-1"] * 2, kind="StatefulSet", admitted_by=BLUE)
+    fleet.deploy("web", ["green-1"] * 2, pod("1", tier="other"), "StatefulSet", admitted_by=False)
     fleet.refusals["guarded"] = (429, 429)
     fleet.step()
-    assert (fleet.evicted, fleet.obstacle("web")) == ([], NO_ROOM)
+    assert (fleet.evicted, fleet.objection("web")) == ([], NO_ROOM.text)
 
 
-def test_an_eviction_that_may_have_happened_counts_until_the_pod_is_seen_to_stay(later):
-    fleet = on_blue("a", "b")
+def test_an_eviction_that_may_have_happened_counts_until_the_pod_is_seen_to_stay():
+    fleet = on_blue("a", "b", kind="StatefulSet")
     fleet.refusals["a"] = (None, 504)
     with pytest.raises(ClusterError):
         fleet.step()
+    assert (fleet.evicted, len(fleet.moves)) == ([], 1)
     fleet.step()
-    assert fleet.evicted == []
-    later(20)
-    fleet.step()
-    assert fleet.evicted == ["b-0"]
+    assert (fleet.evicted, fleet.endings) == (["b-0"], ["called-off"])
 
 
 def test_an_eviction_that_only_a_dry_run_would_allow_is_not_repeated_at_once(later):
-    fleet = on_blue("web")
-    fleet.refusals["web"] = (None, 403)
+    fleet = on_blue("db", kind="StatefulSet")
+    fleet.refusals["db"] = (None, 403)
     fleet.step()
     fleet.refusals.clear()
     for seconds, evictions in ((50, 0), (20, 1)):
@@ -92,81 +220,77 @@ def test_an_eviction_that_only_a_dry_run_would_allow_is_not_repeated_at_once(lat
         assert len(fleet.evicted) == evictions
 
 
-@pytest.mark.parametrize("fate", ["scaled down", "deleted"])
-def test_a_move_ends_when_no_replacement_will_come(fate):
-    fleet = on_blue("web")
+@pytest.mark.parametrize("kind", ["Deployment", "StatefulSet"])
+@pytest.mark.parametrize("news", ["a mark", "a pause", "no webhook", "another policy", "a webhook that lags"])
+def test_a_pod_is_not_touched_after_news_of_the_last_second(kind, news):
+    fleet = on_blue("web", kind=kind)
+    fleet.step(times=1 if kind == "Deployment" else 2)
+    before, census, webhook = json.dumps(fleet.pods), fleet.census(), fleet.webhook
+    if news == "a mark":
+        fleet.census = lambda: census  # The watch has not shown it yet.
+        fleet.pods["web-0"]["metadata"]["annotations"]["karpenter.sh/do-not-disrupt"] = "true"
+        before = json.dumps(fleet.pods)
+    elif news == "a pause":
+        fleet.others[0]["metadata"]["annotations"] = {"poolfit.dev/paused": "true"}
+    else:
+        change = {"another policy": {"policy": "other"}, "a webhook that lags": {"arrivals": ()}}.get(news, {"at": 0})
+        fleet.webhook = lambda seen: replace(webhook(seen), **change)
+    assert [move["phase"] for move in fleet.moves] == ["announced"]
     fleet.step()
-    del fleet.pods["web-0"]
-    fleet.step()
-    assert fleet.results == []
-    fleet.owners["web"]["spec"]["replicas"] = 1
-    if fate == "deleted":
-        del fleet.owners["web"]
-    fleet.step()
-    assert (fleet.results, fleet.mover.progress.moves) == (["unreplaced"], [])
+    assert json.dumps(fleet.pods) == before
 
 
-def test_a_stateful_set_gets_its_time_to_stop_and_its_detour_stays_paused_meanwhile(later, monkeypatch):
-    monkeypatch.setattr("time.sleep", later)
-    spot = on("spot", overflow={"to": "steady", "after": "5m"})
-    fleet = Fleet(SPOT | {"rescue": {}, "tiers": SPOT["tiers"] | {"spot": spot}}, node("spot"), node("steady"))
-    detour = Detour("default", "db", "spot", 1, fleet.policy.fingerprint(fleet.policy.tier("spot")), 0)
-    fleet.detours[detour.key] = detour
+def test_a_stateful_set_gets_its_time_to_stop_with_its_room_and_its_hold_and_then_blocks_no_other(later):
+    fleet = Fleet(SPOT, node("spot"), node("steady"))
     fleet.deploy("db", ["steady-1"] * 2, kind="StatefulSet")
     fleet.step()
-    fleet.add("db", "steady-1", name="db-0")  # A sibling that was made again is not the replacement.
-    for _ in range(160):
-        later(5)
-        assert fleet.detours[detour.key].is_paused
-        fleet.step()
-    assert (fleet.evicted, fleet.results) == (["db-1"], [])
-    fleet.add("db", "spot-1", name="db-1")
-    assert fleet.pods["db-1"]["spec"]["nodeSelector"] == {"pool": "spot"}
-    fleet.step()
-    assert fleet.results == ["moved"]
-
-
-@pytest.mark.parametrize("admitted_by", [False, BLUE], ids=["without a decision", "sent elsewhere by another policy"])
-def test_a_replacement_that_this_policy_did_not_place_stops_all_moves(admitted_by):
-    fleet = on_blue("a", "b")
-    fleet.step()
-    fleet.add("a", "blue-1", admitted_by=admitted_by)
-    fleet.step()
-    assert (fleet.results, fleet.evicted) == (["undecided"], ["a-0"])
-
-
-def test_a_workload_whose_moves_keep_failing_is_tried_ever_more_rarely_until_a_quiet_day(later):
-    fleet, minutes = Fleet(SPOT, node("spot"), node("steady")), []
     fleet.deploy("web", ["steady-1"] * 2)
+    assert "nodeSelector" not in fleet.add("db", "steady-1", name="db-1")["spec"]  # A sibling is no replacement.
+    for seconds in range(10, 700, 10):
+        later(10)
+        fleet.step(times=2)
+        assert (bool(fleet.released), len(fleet.placeholders)) == (seconds >= 600, 1)
+    assert fleet.add("db", "spot-1", name="db-0")["spec"]["nodeSelector"] == {"pool": "spot"}
+    fleet.step(times=1)
+    assert (fleet.evicted, fleet.endings, fleet.placeholders) == (["db-0"], ["moved"], {})
 
-    def fail_a_move():
-        del fleet.pods[fleet.evicted[-1]]
-        fleet.add("web", "steady-1")
-        fleet.step()
 
-    for minute in range(0, 24 * 60, 10):
-        fleet.step(Pace(1, min_age=600, retry=0))
-        if fleet.mover.progress.moves:
-            minutes.append(minute)
-            fail_a_move()
-        later(600)
-    assert (set(fleet.results), len(minutes) <= 12, minutes[-1] - minutes[-2] >= 6 * 60) == ({"elsewhere"}, True, True)
-    later(2 * 24 * 3600)
-    fleet.pods.clear()
-    for _ in range(2):
-        fleet.add("web", "steady-1")
+def test_a_replacement_that_waits_since_it_was_held_is_made_again_as_usual(later):
+    fleet = Fleet(SPOT, node("spot"), node("steady"))
+    fleet.deploy("web", ["steady-1"] * 2, kind="ReplicaSet")
     fleet.step()
-    assert len(fleet.mover.progress.moves) == 1
-
-
-def move_all(fleet):
-    """Stands in for the owner and the scheduler of the workload `web`, whose tier is SPLIT."""
-    for _ in range(20):
+    del fleet.pods["web-0"]
+    waiting = fleet.add("web", None, name="held")
+    waiting["status"] = {"conditions": [{"type": "PodScheduled", "status": "False", "message": "Insufficient cpu"}]}
+    del waiting["spec"]["nodeName"]
+    for seconds in (0, 31):
+        later(seconds)
         fleet.step()
-        if fleet.mover.progress.moves:
-            del fleet.pods[fleet.evicted[-1]]
-            slot = fleet.free_slot()
-            fleet.add("web", "steady-1" if slot < 2 else "spot-1", slot=slot, age=1 - len(fleet.evicted))
+    assert (fleet.endings, fleet.evicted) == (["unscheduled"], ["web-0", "held"])
+    assert "nodeSelector" not in fleet.add("web", "steady-1")["spec"]
+
+
+def test_movers_share_their_limit_and_take_over_only_what_has_been_left(later):
+    fleet = proven(on_blue("a", "b"), later)
+    other = fleet.new_mover("command")
+    fleet.step()
+    fleet.add("a", "green-1")
+    fleet.step(mover=other)
+    assert (fleet.released, fleet.evicted) == (["a-0"], [])
+    later(21)
+    fleet.step(mover=other)
+    assert (fleet.released, fleet.evicted) == (["b-0"], ["a-0"])
+
+
+def test_of_two_movers_that_act_in_the_same_moment_one_fails():
+    fleet = on_blue("web")
+    other = fleet.new_mover("command")
+    other.journal.read()
+    other.journal.read = lambda: None
+    fleet.step(times=1)
+    with pytest.raises(ClusterError, match="changed by another"):
+        fleet.step(mover=other, times=1)
+    assert len(fleet.moves) == 1
 
 
 @pytest.mark.parametrize(
@@ -174,16 +298,24 @@ def move_all(fleet):
     [{"slots": [0, 4, 5, 6, 7, 8]}, {"slots": [0, 0, 2, 3, 4, 5]}, {"admitted_by": False}],
     ids=["gap", "twice", "none"],
 )
-def test_a_split_is_mended_whatever_its_slots_but_only_once_there_is_room(how, later, monkeypatch):
-    monkeypatch.setattr("time.sleep", later)
+def test_a_split_is_mended_by_the_fewest_moves_whatever_its_slots_but_only_once_there_is_room(how, later):
     fleet = Fleet(SPLIT, node("steady", cpu=16))
     fleet.deploy("web", ["steady-1"] * 6, **how)
-    move_all(fleet)
-    assert (fleet.evicted, len(fleet.placeholders)) == ([], 1)
+    fleet.step()
+    assert (fleet.moves, len(fleet.placeholders)) == ([], 1)
     fleet.nodes.append(node("spot"))
-    move_all(fleet)
-    assert (fleet.running()["spot-1"] in (3, 4), set(fleet.results)) == (True, {"moved"})  # One pod off is no drift.
-    assert (all("new" not in name for name in fleet.evicted), fleet.placeholders) == (True, {})
+    for _ in range(8):
+        fleet.step()
+        if fleet.released:
+            later(2)
+            new = fleet.add("web", None, slot=99)
+            new["spec"]["nodeName"] = new["spec"]["nodeSelector"]["pool"] + "-1"
+            fleet.step(times=1)
+            del fleet.pods[fleet.evicted[-1]]
+            later(2)
+    slots = {each["metadata"]["labels"]["poolfit.dev/slot"] for each in fleet.pods.values()}
+    assert (fleet.running(), fleet.endings) == ({"steady-1": 2, "spot-1": 4}, ["moved"] * 4)
+    assert (len(slots), {"0", "1"} < slots, fleet.placeholders) == (6, True, {})
 
 
 def test_pods_from_audit_mode_hold_no_slot_and_so_leave_before_those_that_do():
@@ -196,48 +328,32 @@ def test_pods_from_audit_mode_hold_no_slot_and_so_leave_before_those_that_do():
     assert [each.running.name for each in census.judged(workload) if each.is_astray] == ["audited-0", "audited-1"]
 
 
-def overflowed_split(steady=16):
-    """The pods of the slots 2 and 3 belong on spot."""
-    fleet = Fleet(SPLIT, node("steady", cpu=steady), node("spot"))
-    fleet.deploy("web", ["steady-1"] * 4)
-    return fleet
-
-
 @pytest.mark.parametrize(
-    ("hitch", "free"), [(None, 3), ("a sibling fails", 4), ("a budget", 4), ("an interrupt", 4)], ids=str
+    ("now", "admitted_by", "moves"),
+    [
+        (SPOT, None, 1),
+        (SPOT, SPOT | {"defaultTier": "steady"}, 0),
+        (SPOT, False, 0),
+        (SPLIT, SPOT | {"defaultTier": "steady"}, 0),
+        (SPLIT, False, 0),
+        (SPLIT, SPLIT | {"tiers": SPLIT["tiers"] | {"mixed": {"split": [{"tier": "steady", "percent": 100}]}}}, 1),
+    ],
+    ids=["overflowed", "another tier", "missed", "a new split", "missed a split", "the split's shares have changed"],
 )
-def test_a_pod_gives_up_its_slot_before_its_eviction_and_takes_it_back_if_it_stays(hitch, free, monkeypatch):
-    fleet, heard = overflowed_split(), []
-
-    def meanwhile(_seconds):
-        heard.append((fleet.free_slot(), [*fleet.evicted]))
-        fleet.owners["web"]["status"]["availableReplicas"] -= hitch == "a sibling fails"
-        fleet.refusals["web"] = (None, 429 if hitch == "a budget" else None)
-        if hitch == "an interrupt":
-            raise KeyboardInterrupt
-
-    monkeypatch.setattr("time.sleep", meanwhile)
-    with suppress(KeyboardInterrupt):
-        fleet.step()
-    assert (heard, fleet.free_slot(), fleet.evicted) == ([(3, [])], free, [] if hitch else ["web-3"])
-
-
-def test_room_is_sought_for_the_slot_that_a_killed_mover_has_left_free(later, monkeypatch):
-    monkeypatch.setattr("time.sleep", later)
-    fleet = overflowed_split(steady=3)
-    fleet.pods["web-1"]["metadata"]["annotations"]["poolfit.dev/leaving"] = "true"
-    fleet.step()
-    assert (fleet.free_slot(), fleet.evicted, fleet.obstacle("web")) == (1, [], NO_ROOM)
-
-
-@pytest.mark.parametrize(
-    ("admitted_by", "evictions"), [(None, 1), (SPOT | {"defaultTier": "steady"}, 0), (False, 0)], ids=str
-)
-def test_the_controller_moves_a_pod_that_overflowed_and_none_that_never_had_the_tier(admitted_by, evictions):
-    fleet = Fleet(SPOT, node("spot"), node("steady"))
-    fleet.deploy("web", ["steady-1"] * 2, admitted_by=admitted_by)
+def test_the_controller_returns_only_what_was_sent_away_and_mends_only_a_split_that_admitted_it(
+    now, admitted_by, moves
+):
+    fleet = Fleet(now, node("spot"), node("steady", cpu=16))
+    fleet.deploy("web", ["steady-1"] * 6, admitted_by=admitted_by)
     fleet.step(wants=goes_back)
-    assert len(fleet.evicted) == evictions
+    assert len(fleet.moves) == moves
+
+
+def test_a_duration_against_disruption_counts_from_the_pods_start():
+    fleet = on_blue("web", template=pod("1", annotations={"karpenter.sh/do-not-disrupt": "30m"}))
+    fleet.pods["web-0"]["status"]["startTime"] = stamp(-60)
+    fleet.step()
+    assert fleet.released == ["web-1"]
 
 
 def test_placeholders_are_few_and_take_turns(later):
@@ -245,7 +361,7 @@ def test_placeholders_are_few_and_take_turns(later):
     fleet.step()
     first = set(fleet.placeholders)
     later(601)
-    fleet.step()
+    fleet.step(times=1)
     assert (len(first), len(fleet.placeholders), first & set(fleet.placeholders), fleet.evicted) == (3, 2, set(), [])
 
 
@@ -261,14 +377,12 @@ def test_a_placeholder_that_the_kubelet_has_ended_is_removed_and_does_not_block_
 
 def test_a_command_leaves_the_placeholder_of_another_command_until_that_is_old(later):
     fleet = on_blue("a", "b", green=0)
-    one, other = (Placeholders(fleet, Installation(), "command", [name]) for name in fleet.census().workloads)
-    fleet.mover.placeholders = one
-    fleet.step(wants=lambda each: each.running.name == "a-0")
-    other.see(fleet.census().workloads)
-    other.keep_only(())
+    one, other = (fleet.new_mover("command") for _ in range(2))
+    fleet.step(wants=lambda each: each.running.name == "a-0", mover=one)
+    fleet.step(wants=lambda _: False, mover=other)
     assert len(fleet.placeholders) == 1
     later(1201)
-    other.see(fleet.census().workloads)
+    fleet.step(wants=lambda _: False, mover=other)
     assert fleet.placeholders == {}
 
 
@@ -293,7 +407,7 @@ def test_no_pod_is_evicted_while_an_autoscaler_is_about_to_evict_its_sibling():
     fleet = Fleet(GREEN, node("blue"), emptied, node("green"))
     fleet.deploy("web", ["blue-1", "blue-2"], admitted_by=BLUE)
     fleet.step()
-    assert (fleet.evicted, fleet.obstacle("web")) == ([], "an autoscaler is emptying a node of its workload")
+    assert (fleet.moves, fleet.objection("web")) == ([], "an autoscaler is emptying a node of its workload")
 
 
 @pytest.mark.parametrize(
@@ -310,19 +424,9 @@ def test_a_pod_stays_if_a_neighbour_would_keep_its_volume_attached_to_the_node(m
         fleet.pods[name]["spec"]["volumes"] = [{"name": "data", "persistentVolumeClaim": {"claimName": used}}]
     fleet.step()
     shared = "it shares the ReadWriteOnce claim a with another pod on its node"
-    assert (fleet.evicted, fleet.obstacle("web")) == ((["web-0"], None) if moves else ([], shared))
+    assert (fleet.evicted + fleet.released, fleet.objection("web")) == ((["web-0"], None) if moves else ([], shared))
+    assert bool(fleet.released) == (mode == "ReadWriteMany")
     if not moves:
         fleet.pods["web-1"]["spec"]["nodeName"] = "blue-1"
         fleet.step()
-        assert fleet.evicted == ["web-1"]
-
-
-def test_a_move_that_is_interrupted_before_its_eviction_does_not_count_as_begun():
-    def interrupt(_progress):
-        raise KeyboardInterrupt
-
-    fleet = on_blue("web")
-    fleet.mover = Mover(fleet, Installation(), fleet.mover.placeholders, print, interrupt)
-    with suppress(KeyboardInterrupt):
-        fleet.step()
-    assert (fleet.evicted, fleet.mover.progress.moves) == ([], [])
+        assert fleet.released == ["web-1"]

@@ -29,24 +29,32 @@ def as_text(listing: Listing, *, applied: bool) -> Iterator[Text]:
         for (workload, way), pods in lines.items():
             names = f" ({', '.join(pods)})" if entries is not going and pods != [workload.rpartition("/")[2]] else ""
             yield Text(printable(f"  {workload}, {counted(len(pods), 'pod')}{names}: {way}"))
-    if listing.selection.node_label:
+    if listing.slotted:
+        verb = "took" if applied else "would take"
+        yield Text(
+            f"{counted(len(listing.slotted), 'pod')} on the right part of a split {verb} a slot there, without a move."
+        )
+    if listing.selection.node_labels:
         yield _left_behind(len(failed) + len(staying), listing, applied)
     elif not listing.entries:
         yield Text("Every running pod is where the policy would put it.")
-    if going and not applied:
+    if (going or listing.slotted) and not applied:
         yield Text("Nothing was changed. Add --apply to move them.", "dim")
 
 
 def _way(entry: Entry) -> str:
     if entry.stays:
         return f"on {brief(entry.pool)}: {entry.stays}"
-    room = "" if entry.has_room or entry.moved else "; no room yet, so a placeholder would ask for a node"
-    return f"from {brief(entry.pool)} to {f'tier {entry.tier}' if entry.tier else 'any node'} ({entry.verdict}){room}"
+    parts = [f"from {brief(entry.pool)} to {f'tier {entry.tier}' if entry.tier else 'any node'} ({entry.verdict})"]
+    parts += [f"with a gap, since {entry.gap}"] if entry.gap else []
+    parts += [entry.waits] if entry.waits and not entry.moved else []
+    parts += [] if entry.has_room or entry.moved else ["no room yet, so a placeholder would ask for a node"]
+    return "; ".join(parts)
 
 
 def _left_behind(count: int, listing: Listing, applied: bool) -> Text:
     selection = listing.selection
-    nodes = f"the nodes with {'='.join(selection.node_label or ())}"
+    nodes = f"the nodes with {' or '.join(map('='.join, selection.node_labels))}"
     whose = f" of namespace {selection.namespace}" if selection.namespace else ""
     others = f", beside {counted(listing.going_with_nodes, 'pod')} of DaemonSets and the like" * bool(
         listing.going_with_nodes
@@ -58,8 +66,12 @@ def _left_behind(count: int, listing: Listing, applied: bool) -> Text:
 def as_json(listing: Listing, *, applied: bool) -> dict[str, Any]:
     return {
         "applied": applied,
-        "move": [_entry(entry) | {"hasRoom": entry.has_room, "moved": entry.moved} for entry in listing.to_move],
+        "move": [
+            _entry(entry) | {"hasRoom": entry.has_room, "gap": entry.gap, "waits": entry.waits, "moved": entry.moved}
+            for entry in listing.to_move
+        ],
         "stay": [_entry(entry) for entry in listing.entries if entry.stays and entry.moved is None],
+        "slotted": len(listing.slotted),
         "notes": listing.notes,
     }
 

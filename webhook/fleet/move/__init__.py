@@ -1,1 +1,1 @@
-"""Moves running pods, for `poolfit move` and for the controller. Start at mover.py."""
+"""Moves running pods, for `poolfit move` and for the controller. Start at mover.py, then starter.py and carrier.py."""

@@ -1,67 +1,88 @@
-"""How a move has ended, judged by the evicted pod's replacement."""
+"""Watches a move's placeholder and its replacement, and says whether they hold what was hoped."""
 
 import time
-from enum import StrEnum
+from typing import NamedTuple
 
 from webhook.cluster.api import Api
-from webhook.engine.record.record import record_of
-from webhook.fleet.move.census import Census
-from webhook.fleet.move.progress import Move
-from webhook.fleet.replacing import read_owner
+from webhook.fleet.census import Census
+from webhook.fleet.move.record import Ending, Move
+from webhook.fleet.objection import Objection
+from webhook.fleet.replacing import failure_to_create, read_owner
 from webhook.fleet.running import Running, decoded
 
-
-class Result(StrEnum):
-    MOVED = "moved"
-    UNREPLACED = "unreplaced"
-    """The workload was scaled down or deleted meanwhile."""
-    ELSEWHERE = "elsewhere"
-    NOT_READY = "not-ready"
-    UNDECIDED = "undecided"
+BINDING_SECONDS = 30  # The room was there, so a pod that has no node after this long will not get one soon.
 
 
-TROUBLES = {
-    Result.ELSEWHERE: "a replacement landed elsewhere",
-    Result.NOT_READY: "a replacement did not become ready in time",
-    Result.UNDECIDED: "a replacement was not decided by this policy, so the webhook may be down or have another",
-}
+class Upshot(NamedTuple):
+    ending: Ending
+    cause: str
 
 
-def result_of(move: Move, census: Census, patience: int, api: Api) -> Result | None:
-    """Returns None while the move goes on. The replacement has `patience` seconds to come, and as many to be ready."""
-    replacement = replacement_of(move, census)
-    if replacement is None:
-        if not evicted_pod(move, census) and not _lacks_a_pod(move, census, api):
-            return Result.UNREPLACED
-        return Result.NOT_READY if time.time() > max(move.at, move.stops_by) + patience else None
-    given, _, location = decoded(replacement.template)
-    if move.tier and not location.decided:
-        return Result.UNDECIDED
-    if replacement.ready and (node := census.nodes.get(replacement.node or "")):
-        if node.matches(move.target):
-            return Result.MOVED
-        failure = Result.ELSEWHERE
-    elif time.time() > max(move.at, replacement.created) + patience:
-        failure = Result.NOT_READY
-    else:
-        return None
-    # If the webhook has another policy, the move of every other workload would fail in the same way.
-    record = record_of(given)
-    return Result.UNDECIDED if record and record.policy != census.policy.digest else failure
-
-
-def evicted_pod(move: Move, census: Census) -> Running | None:
+def old_pod(move: Move, census: Census) -> Running | None:
     return next((pod for pod in census.workloads.get(move.workload, ()) if pod.uid == move.uid), None)
 
 
-def replacement_of(move: Move, census: Census) -> Running | None:
-    pods, (newest, known) = census.live(move.workload), move.newest
+def newcomers(move: Move, census: Census) -> list[Running]:
+    """Returns the pods that the owner has made since the move began, the oldest first."""
+    pods, (newest, known) = (
+        [pod for pod in census.live(move.workload) if pod.template.owner == move.owner.uid],
+        move.newest,
+    )
     if move.owner.kind == "StatefulSet":
-        return next((pod for pod in pods if pod.name == move.pod and pod.uid != move.uid), None)
+        return [pod for pod in pods if pod.name == move.pod and pod.uid != move.uid]
     younger = (pod for pod in pods if pod.created >= newest and pod.uid[-6:] not in known)
-    return min(younger, key=lambda pod: pod.created, default=None)
+    return sorted(younger, key=lambda pod: (pod.created, pod.name))
 
 
-def _lacks_a_pod(move: Move, census: Census, api: Api) -> bool:
+def replacement_of(move: Move, census: Census) -> Running | None:
+    return next((pod for pod in newcomers(move, census) if move.replacement in ("", pod.uid)), None)
+
+
+def fault_of(move: Move, replacement: Running | None, census: Census, patience: int, api: Api) -> Upshot | None:
+    since = max(move.at, move.stops_by)
+    if any(pod.template.owner != move.owner.uid for pod in census.live(move.workload)):
+        return Upshot(Ending.UNREPLACED, "its workload is being rolled out")
+    if replacement is None:
+        return _why_missing(move, census, api, is_overdue=time.time() > since + patience)
+    if move.tier and not decoded(replacement.template).location.decided:
+        return Upshot(Ending.UNDECIDED, "its replacement missed the webhook")
+    if replacement.node is None:
+        is_overdue = time.time() > max(since, replacement.created) + min(patience, BINDING_SECONDS)
+        cause = f"its replacement found no node: {replacement.complaint or 'no scheduler has tried it'}"
+        return Upshot(Ending.UNSCHEDULED, cause) if is_overdue else None
+    if (node := census.nodes.get(replacement.node)) and not node.matches(move.target):
+        return Upshot(Ending.ELSEWHERE, f"its replacement landed on {node.name}, which is not where it belongs")
+    return unsteadiness_of(move, replacement, "its replacement", max(since, replacement.created) + patience)
+
+
+def unsteadiness_of(move: Move, pod: Running, what: str, deadline: float) -> Upshot | None:
+    """Also notes when the pod is first seen ready. One that crashes and is back between two looks has a later time."""
+    if move.ready:
+        return (
+            None if pod.ready_since == move.ready[0] else Upshot(Ending.NOT_READY, f"{what} failed after it was ready")
+        )
+    if pod.ready_since is not None:
+        move.ready = pod.ready_since, time.time()
+    elif time.time() > deadline:
+        return Upshot(Ending.NOT_READY, f"{what} did not become ready in time")
+    return None
+
+
+def has_settled(move: Move) -> bool:
+    return move.ready is not None and time.time() >= move.ready[1] + move.settle
+
+
+def _why_missing(move: Move, census: Census, api: Api, *, is_overdue: bool) -> Upshot | None:
+    if move.owner.kind == "StatefulSet" and old_pod(move, census):
+        return None
     owner = read_owner(api, move.workload.namespace, move.owner)
-    return not isinstance(owner, str) and owner["spec"].get("replicas", 1) > len(census.live(move.workload))
+    if isinstance(owner, Objection) or owner["spec"].get("replicas", 1) <= len(census.live(move.workload)) - bool(
+        move.replacement and newcomers(move, census)
+    ):
+        return Upshot(Ending.UNREPLACED, "its workload has shrunk, or is gone")
+    if move.replacement:
+        return Upshot(Ending.NOT_READY, "its replacement has gone again")
+    refusal = failure_to_create(owner)
+    if is_overdue or (refusal and move.surges):
+        return Upshot(Ending.REFUSED, f"its replacement was not made: {refusal or 'its owner gives no reason'}")
+    return None

@@ -1,0 +1,233 @@
+"""Starts the move of one of a workload's pods, or asks for room, or says why it does neither."""
+
+import secrets
+import time
+from collections.abc import Callable
+from functools import cached_property
+from typing import NamedTuple
+
+from webhook.cluster.api import Api, ClusterError
+from webhook.cluster.installation import Installation
+from webhook.cluster.replicas import LIVE_SECONDS
+from webhook.cluster.resources import PODS
+from webhook.engine.nodes.node_kind import ARCH, OS
+from webhook.engine.snapshot.arrivals import Arrival
+from webhook.engine.tiers.owners import owner_of
+from webhook.engine.tiers.policy import Policy
+from webhook.engine.tiers.tier import Tier
+from webhook.fleet.census import Judged
+from webhook.fleet.move.berth import Berth, berth_for
+from webhook.fleet.move.carrier import BRAKED, Scene
+from webhook.fleet.move.evict import BUDGET_SPENT, CHANGED, evict, why_not_whole, why_owner_disagrees
+from webhook.fleet.move.journal import Journal
+from webhook.fleet.move.placeholders import LIFETIME, Placeholders, name_for
+from webhook.fleet.move.prospect import Consent, Prospect, Prospector, why_it_stays
+from webhook.fleet.move.record import Move, Phase
+from webhook.fleet.move.slots import give_slots
+from webhook.fleet.move.verify import old_pod, replacement_of
+from webhook.fleet.objection import Objection
+from webhook.fleet.owners import WorkloadName
+from webhook.fleet.rehearse import UNREHEARSED
+from webhook.fleet.room import Room
+from webhook.fleet.running import decoded
+
+NO_ROOM = Objection("its tier has no room for it", True)
+_LEAST_PLACEHOLDERS = 3
+_PODS_TRIED = 8  # Of one workload. A spread may let one of them move and not another.
+
+
+class MoveOptions(NamedTuple):
+    at_once: int
+    settle: int
+    min_age: int = 0
+    patience: int = LIFETIME
+    retry: float = 0
+    """Seconds before a workload that could not move is looked at again."""
+    consent: Consent = Consent()
+
+
+def road_to(tier: Tier | None, policy: Policy) -> str:
+    return f"{tier.name} {policy.fingerprint(tier)}" if tier else ""
+
+
+class Starter:
+    """Make a new one for each census."""
+
+    def __init__(
+        self,
+        api: Api,
+        installation: Installation,
+        journal: Journal,
+        placeholders: Placeholders,
+        scene: Scene,
+        options: MoveOptions,
+    ) -> None:
+        self._api, self._installation, self._journal, self._placeholders = api, installation, journal, placeholders
+        self._scene, self._census, self._options = scene, scene.census, options
+        self._prospector = Prospector(api, scene.census)
+
+    def start(self, workload: WorkloadName, wants: Callable[[Judged], bool]) -> Objection | None:
+        census, record, options = self._census, self._journal.record, self._options
+        judged = census.judged(workload, exact=True)
+        pods = [
+            pod
+            for pod in judged
+            if pod.running.node and pod.is_astray and wants(pod)
+            if time.time() >= record.due(workload, pod.running.created, options.min_age)
+        ]
+        stays = [why_it_stays(pod, census, options.consent) for pod in pods]
+        pods = sorted((pod for pod, objection in zip(pods, stays, strict=True) if not objection), key=_turn)
+        if not pods:
+            return next(iter(stays), None)
+        try:
+            return self._why_not_now(workload) or self._try(pods[:_PODS_TRIED], judged)
+        except ClusterError as error:
+            if error.status in (None, 409):
+                raise
+            return Objection(str(error), error.status != 403)
+
+    def _why_not_now(self, workload: WorkloadName) -> Objection | None:
+        census, record, history = self._census, self._journal.record, self._journal.record.history(workload)
+        if objection := self._scene.why_hands_off(workload.namespace):
+            return objection
+        made, ready = history.newest
+        replacements = [pod for pod in census.live(workload) if history.round_at - 1 <= pod.created <= made]
+        if history.is_recent and any((pod.ready_since or ready + 1) > ready for pod in replacements):
+            record.back_off(workload, self._options.min_age)
+            record.note_failure(history.road, self._options.min_age)
+            self._journal.write()
+            return Objection("an earlier replacement has failed since it was ready")
+        if len(census.live(workload)) < len(census.workloads[workload]):
+            return Objection("a pod of its workload is still stopping", True)
+        return why_not_whole(workload, census)
+
+    def _try(self, pods: list[Judged], siblings: list[Judged]) -> Objection | None:
+        lacking, objections = None, []
+        for pod in pods:
+            prospect = self._why_not_on_road(pod) or self._prospect(pod)
+            if isinstance(prospect, Objection):
+                objections.append(prospect)
+            elif (berth := berth_for(pod, prospect.pod, self._room, surges=not prospect.gap)).node is None:
+                lacking = lacking or (pod, prospect, berth)
+            elif objection := self._why_not_evicted(pod, prospect):
+                objections.append(objection)
+            else:
+                give_slots(self._api, siblings, self._census.policy.digest)
+                self._announce(pod, prospect, berth)
+                return None
+        return self._ask_for_room(*lacking) if lacking else max(objections, key=lambda each: each.passes)
+
+    def _why_not_on_road(self, pod: Judged) -> Objection | None:
+        record, road = self._journal.record, road_to(pod.verdict.decision.tier, self._census.policy)
+        if (brake := record.brake(road)).is_on:
+            return BRAKED
+        others = (move for move in record.moves if move.road == road and not move.is_stalled(self._options.patience))
+        return Objection("the first move to its tier goes alone", True) if not brake.is_proven and any(others) else None
+
+    def _prospect(self, pod: Judged) -> Prospect | Objection:
+        # In a shortage thousands of workloads may wait, and those that have no hope of room must cost no call.
+        if not (self._may_ask_for_room(pod) or berth_for(pod, pod.verdict.pod, self._room, surges=False).node):
+            return NO_ROOM
+        if isinstance(prospect := self._prospector.of(pod), Objection):
+            return prospect
+        if prospect.gap and prospect.rehearsal.pod is None:
+            return UNREHEARSED
+        unanswered = prospect.rehearsal.objection(needs_decision=pod.verdict.decision.tier is not None)
+        ready = len(self._census.live(pod.running.template.workload))
+        return unanswered or why_owner_disagrees(prospect.owner, ready) or prospect.budget or prospect
+
+    def _why_not_evicted(self, pod: Judged, prospect: Prospect) -> Objection | None:
+        """A budget that is spent will count the replacement too, if that comes first."""
+        found = self._api.find(PODS.path_of(f"{pod.running.namespace}/{pod.running.name}"))
+        objection = evict(self._api, found, dry_run=True) if found else CHANGED
+        return None if objection is BUDGET_SPENT and not prospect.gap else objection
+
+    @cached_property
+    def _room(self) -> Room:
+        """The room that was found for a replacement stays taken until that has a node."""
+        census = self._census
+        for move in self._journal.record.moves:
+            replacement = replacement_of(move, census) if move.phase is Phase.BEGUN else None
+            if (alike := replacement or old_pod(move, census)) and not (replacement and replacement.node):
+                census.occupancy.add(decoded(alike.template).given, move.node)
+        return Room(census.occupancy)
+
+    def _may_ask_for_room(self, pod: Judged) -> bool:
+        placeholders, moves = self._placeholders, self._journal.record.moves
+        asking = placeholders.own.difference(name_for(move.workload) for move in moves)
+        has_one = name_for(pod.running.template.workload) in placeholders.known
+        return has_one or len(asking) < max(self._options.at_once, _LEAST_PLACEHOLDERS)
+
+    def _ask_for_room(self, pod: Judged, prospect: Prospect, berth: Berth) -> Objection:
+        workload = pod.running.template.workload
+        if (
+            placeholder := self._placeholders.known.get(name_for(workload))
+        ) and time.time() > placeholder.created + LIFETIME:
+            self._placeholders.remove_for(workload)
+            if placeholder.node:  # A node was bought that does not take the pod, and that must not go on.
+                self._journal.record.back_off(workload, self._options.min_age)
+                self._journal.write()
+        elif self._may_ask_for_room(pod):
+            try:
+                self._placeholders.ensure(workload, berth.request, _grace(prospect))
+            except ClusterError as error:
+                return Objection(f"{NO_ROOM}, and no placeholder could ask for a node: {error}")
+        return NO_ROOM
+
+    def _announce(self, pod: Judged, prospect: Prospect, berth: Berth) -> None:
+        (running, verdict), record, now = pod, self._journal.record, time.time()
+        workload, decision, owner = running.template.workload, verdict.decision, owner_of(verdict.pod)
+        assert owner
+        tier, road = decision.tier.name if decision.tier else None, road_to(decision.tier, self._census.policy)
+        slot = decision.division.slot if decision.division else verdict.location.slot
+        history, reserves = record.history(workload), bool(prospect.gap) and berth.node != running.node
+        in_use = {name_for(each) for each in (workload, *(move.workload for move in record.moves))}
+        for name in self._placeholders.own - in_use:  # The search for room has passed over these.
+            if (other := self._placeholders.known[name]) and other.node == berth.node:
+                self._placeholders.remove(name)
+        if reserves:
+            self._placeholders.ensure(workload, berth.request, _grace(prospect))
+        move = Move(
+            workload=workload,
+            owner=owner,
+            id=secrets.token_hex(4),
+            arrival=Arrival(tier, slot, berth.within),
+            holds=not reserves,
+            until=now + LIVE_SECONDS,
+            pod=running.name,
+            uid=running.uid,
+            tier=tier,
+            target=[[list(expressions) for expressions in any_of] for any_of in decision.added.preferred_nodes],
+            at=now,
+            newest=(int(now), []),
+            phase=Phase.RESERVING if reserves else Phase.ANNOUNCED,
+            by=self._journal.identity,
+            road=road,
+            surges=not prospect.gap,
+            node=berth.node,
+            settle=0 if history.is_recent and history.road == road else self._options.settle,
+            tries_tier=not record.brake(road).is_proven and self._runs_our_image(berth.node),
+        )
+        record.moves.append(move)
+        self._journal.write()
+        self._census.occupancy.add(prospect.pod, berth.node)
+
+    def _runs_our_image(self, node: str | None) -> bool:
+        """A placeholder that cannot start on another system or architecture would say nothing of the tier."""
+        nodes, webhook = (
+            self._census.nodes,
+            WorkloadName("Deployment", self._installation.namespace, self._installation.service),
+        )
+        hosts = [nodes[pod.node].labels for pod in self._census.live(webhook) if pod.node in nodes]
+        labels = nodes[node or ""].labels
+        return not hosts or any(all(each.get(key) == labels.get(key) for key in (OS, ARCH)) for each in hosts)
+
+
+def _turn(pod: Judged) -> tuple[bool, int]:
+    """The floor of a split comes first, and then its slots in their order, so that a move that stops leaves it even."""
+    division = pod.verdict.decision.division
+    return not pod.is_under_floor, (division and division.slot) or 0
+
+
+def _grace(prospect: Prospect) -> int:
+    return int(prospect.owner["spec"]["template"]["spec"].get("terminationGracePeriodSeconds", 30))
