@@ -7,6 +7,9 @@ from contextlib import ExitStack, closing
 import httpx
 import pytest
 import yaml
+from webhook.controller.leader import Leader
+from webhook.fleet.move.lease import announce
+from webhook.fleet.move.progress import Move, Progress
 
 from tests.support.autoscaler import Autoscaler, Pool
 from tests.support.clusters import node
@@ -18,10 +21,7 @@ from tests.support.processes import eventually, kill
 from tests.support.prometheus import OF_MOVES, wait_for_series
 from webhook.cluster.api import Api, ClusterError
 from webhook.cluster.installation import Installation
-from webhook.controller.leader import Leader
 from webhook.engine.pod import Owner
-from webhook.fleet.move.lease import announce
-from webhook.fleet.move.progress import Move, Progress
 from webhook.fleet.owners import WorkloadName
 
 [RECIPE] = [yaml.safe_load(block) for block in blocks("docs/spot.md", "yaml") if "moveBack" in block]

@@ -39,18 +39,11 @@ class Actor:
 
     def tolerate(self, waiting: Waiting, step: Tolerate, policy: Policy) -> None:
         origin, target = (tier.name if tier else None for tier in (step.origin, step.target))
-        missed = {
-            "v": 1,
-            "tier": origin,
-            "reason": Reason.MISSED,
-            "message": _MISSED,
-            "policy": policy.digest,
-            "loose": True,
-        }
-        record: dict[str, Any] = _record_of(waiting) if waiting.record.applied else missed
+        missed = {"v": 1, "tier": origin, "reason": Reason.MISSED, "message": _MISSED, "policy": policy.digest}
+        record: dict[str, Any] = _record_of(waiting) if waiting.record.applied else missed | {"loose": True}
         added = record["added"] = record.get("added") or {}
         added["tolerations"] = [*added.get("tolerations", ()), *step.tolerations]
-        overflows = target != origin
+        overflows = step.origin and target in step.origin.overflow
         record |= {"opened": [*waiting.record.opened, target]} if overflows else {}
         record["openedAt"] = datetime.now(UTC)
         if not self._patch(waiting, record, edit_tolerations(waiting.pod.spec.tolerations, (), step.tolerations)):
@@ -60,21 +53,16 @@ class Actor:
             self._tell(waiting, "Overflowed", f" on tier {origin}, so the pod may now run on tier {target}")
         else:
             self._metrics.mended.labels(label_of(step.origin)).inc()
-            self._tell(
-                waiting,
-                "Mended",
-                f", so the pod now has the tolerations of {f'tier {origin}' if origin else 'its partner'}",
-            )
+            whose = f"tier {target}" if target else "its partner"
+            self._tell(waiting, "Mended", f", so the pod now has the tolerations of {whose}")
 
     def delete(self, waiting: Waiting, step: Recreate, policy: Policy) -> None:
         options = {"preconditions": {"uid": waiting.uid, "resourceVersion": waiting.version}}
         if self._call("DELETE", waiting, options, {}):
             to = destination(step.detour, policy)
             self._metrics.recreated.labels(label_of(step.origin), to).inc()
-            how, where = (
-                _HOW.get(to, f"open to tier {to} too"),
-                f" on tier {waiting.record.tier}" * waiting.record.applied,
-            )
+            how = _HOW.get(to, f"open to tier {to} too")
+            where = f" on tier {waiting.record.tier}" * waiting.record.applied
             self._tell(waiting, "Detoured", f"{where}, so poolfit deleted the pod, and its replacement is {how}")
 
     def advise(self, waiting: Waiting, step: Advise) -> None:

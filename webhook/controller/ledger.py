@@ -10,6 +10,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from webhook.cluster.api import UNFINISHED, Api, ClusterError
+from webhook.cluster.complaints import Complaints
 from webhook.cluster.detours import MOST_DETOURS, NAME, Stored, write_stored
 from webhook.cluster.informer import Informer
 from webhook.cluster.installation import Installation
@@ -21,13 +22,13 @@ from webhook.engine.nodes.selectors import NODE_NAME
 from webhook.engine.pod import Pod, PodSpec, View
 from webhook.engine.record.record import record_of
 from webhook.engine.snapshot.detours import DETOUR, Detour, Key
+from webhook.engine.tiers.owners import owner_of
 from webhook.engine.tiers.policy import Policy
-from webhook.engine.tiers.slots import owner_of
+from webhook.fleet.replacing import LONGEST_JOB_DELAY
 
 log = logging.getLogger(__name__)
 
 _IDLE_SECONDS = 30  # Long enough for an owner to replace its only pod.
-_JOB_DELAY_SECONDS = 600  # A Job delays the replacement of a deleted pod by up to this long.
 _PAUSE_SECONDS = 0.2
 _RETRY_SECONDS = 5
 
@@ -72,7 +73,7 @@ class Ledger:
         self._metrics = metrics
         self._asked: dict[Key, Detour] = {}
         self._needed_at: dict[Key, float] = {}
-        self._complained: dict[str, float] = {}
+        self._complaints = Complaints()
 
     def ask(self, detour: Detour) -> None:
         """Queues the detour. It is recorded once it shows in the snapshot, and until then the caller asks again."""
@@ -118,7 +119,7 @@ class Ledger:
             is_current = policy.rescue_after is not None and detour.fingerprint == (
                 policy.fingerprint(tier) if tier else ""
             )
-            awaits_job = detour.name.startswith("Job/") and time.time() < detour.at + _JOB_DELAY_SECONDS
+            awaits_job = detour.name.startswith("Job/") and time.time() < detour.at + LONGEST_JOB_DELAY
             return is_current and (awaits_job or detour.key in away or detour.key[:2] in self.waiting_owners)
 
         self._needed_at = {
@@ -157,6 +158,5 @@ class Ledger:
 
     def _complain(self, fault: str, message: str) -> None:
         self._metrics.detour_faults.labels(fault).inc()
-        if time.monotonic() >= self._complained.get(fault, 0):
-            self._complained[fault] = time.monotonic() + 60
+        if self._complaints.is_due(fault):
             log.error("the record of detours, ConfigMap %s: %s", NAME, message)

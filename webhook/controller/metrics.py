@@ -16,6 +16,9 @@ _COUNTS = {
     "detours": ("Owners whose pods are held less tightly.", ["tier", "to"]),
     "running_pods": ("Pods that have a node, by the tier that they would get now.", ["tier", "verdict"]),
     "placeholders": ("Pods that ask an autoscaler for room, before a move.", []),
+    "braked_tiers": ("1 while moves to the tier are stopped, since two have failed in a row.", ["tier"]),
+    "released_pods": ("Pods that a move has released from their ReplicaSet.", []),
+    "paused": ("Pauses of deleting and evicting: of the whole cluster, and of single namespaces.", ["scope"]),
 }
 
 
@@ -30,7 +33,7 @@ class ControllerMetrics(ProcessMetrics):
         self.failures = self._counter("overflow_failures", "Tries to help a waiting pod that the API server refused.")
         self.mended = self._counter("mended_pods", "Waiting pods that were given their own tier's tolerations.", "tier")
         self.recreated = self._counter("recreated_pods", "Waiting pods that were deleted for a detour.", "tier", "to")
-        self.moves = self._counter("moves", "Running pods that were evicted to move them.", "tier", "result")
+        self.moves = self._counter("moves", "Moves of running pods, by how they ended.", "tier", "result")
         self.detour_faults = self._counter("detour_record_faults", "Troubles with the record of detours.", "fault")
         for fault in ("damaged", "full", "unwritable"):  # An alert on an increase needs the 0 before it.
             self.detour_faults.labels(fault)

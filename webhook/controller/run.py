@@ -9,13 +9,14 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from webhook.cluster.api import Api, ClusterError
-from webhook.cluster.heartbeat import BEAT_SECONDS, CONTROLLER, RESCUE, beat
+from webhook.cluster.api import Api
 from webhook.cluster.installation import Installation
+from webhook.cluster.replicas import CONTROLLER, Publisher, Replica
 from webhook.controller.ledger import Ledger
 from webhook.controller.loop import Controller
 from webhook.controller.metrics import ControllerMetrics
 from webhook.controller.move_back import MovingBack
+from webhook.controller.oversight import Oversight
 from webhook.controller.view import ClusterView
 from webhook.runtime.connection import drop_overdue
 from webhook.runtime.jobs import Jobs
@@ -36,10 +37,19 @@ def run_controller(api: Api, path: Path | None, installation: Installation, stat
         view.start(jobs, stop)
         jobs.start("steps", partial(Controller(api, view, ledger, policy, metrics).run, stop))
         jobs.start("policy", partial(policy.run, stop))
-        jobs.start("heartbeat", partial(_keep_beating, api, installation, CONTROLLER, lambda: not view.unready(), stop))
+        jobs.start("oversight", partial(Oversight(api, installation, view, metrics).run, jobs, stop))
+        moving, publisher = (
+            MovingBack(api, installation, view, policy, metrics),
+            Publisher(api, installation, CONTROLLER),
+        )
 
-        def can_rescue() -> bool:
-            return policy.current.rescue_after is not None and view.sees_all and ledger.is_writable
+        def rescues() -> bool:
+            return policy.current.rescue_after is not None
+
+        def describe() -> Replica | None:
+            can_rescue = rescues() and view.sees_all and view.cluster.detours.watching and ledger.is_writable
+            own = Replica(CONTROLLER, policy.current.digest, policy.error, can_rescue, moving.is_able)
+            return None if view.unready() else own
 
         def when(is_wanted: Callable[[], object], name: str, job: Callable[[], None]) -> None:
             """A job starts once the policy calls for it, so a policy without `rescue` or `moveBack` costs nothing."""
@@ -52,19 +62,15 @@ def run_controller(api: Api, path: Path | None, installation: Installation, stat
 
             jobs.start(name, wait_and_run)
 
-        def rescues() -> bool:
-            return policy.current.rescue_after is not None
-
-        moving = MovingBack(api, installation, view, policy, metrics)
-        when(lambda: rescues() or policy.current.move_back, "snapshot", partial(view.cluster.run, stop, jobs.start))
+        jobs.start("publishing", partial(publisher.run, describe, stop))
         when(rescues, "detoured pods", partial(ledger.detoured.run, stop))
         when(rescues, "detours", partial(ledger.run, stop))
-        when(rescues, "rescue heartbeat", partial(_keep_beating, api, installation, RESCUE, can_rescue, stop))
         when(lambda: policy.current.move_back, "survey", partial(moving.survey, jobs, stop))
         when(lambda: policy.current.move_back, "moves", partial(moving.move, stop))
         log.info("following unscheduled pods with policy %s", policy.current.digest)
         asyncio.run(_until_signalled(Listener(status_app(metrics.render, view.unready, jobs.failure)), status))
         stop.set()
+        publisher.withdraw()
 
 
 async def _until_signalled(listener: Listener, status: socket.socket | None) -> None:
@@ -79,19 +85,3 @@ async def _until_signalled(listener: Listener, status: socket.socket | None) -> 
         while not listener.should_exit:
             drop_overdue(listener.server_state.connections)
             await asyncio.sleep(0.25)
-
-
-def _keep_beating(
-    api: Api, installation: Installation, lease: str, is_able: Callable[[], bool], stop: threading.Event
-) -> None:
-    pause, complaint = 0.0, None
-    while not stop.wait(pause):
-        pause = 0.25
-        if is_able():
-            pause = BEAT_SECONDS
-            try:
-                beat(api, installation, lease)
-            except ClusterError as error:
-                if complaint != str(error):
-                    log.warning("cannot renew Lease %s, which shows that a controller runs: %s", lease, error)
-                complaint = str(error)

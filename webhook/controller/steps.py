@@ -8,17 +8,19 @@ from webhook.engine.tiers.policy import Policy
 from webhook.engine.tiers.tier import Tier
 
 
-class Step(Struct, frozen=True):
+class Remedy(Struct, frozen=True):
     due: float
     origin: Tier | None
     """The tier that the policy gives the pod."""
+    hastened_by: frozenset[str]
+    """The autoscalers whose lack of capacity ends the wait. Only the wait for an overflow tier has any."""
 
 
-class NoteUngated(Step, frozen=True):
+class NoteUngated(Remedy, frozen=True):
     """Writes down when a pod began to wait. Its condition has the time of its scheduling gate, not of the removal."""
 
 
-class Tolerate(Step, frozen=True):
+class Tolerate(Remedy, frozen=True):
     """Adds tolerations to the pod as it stands."""
 
     target: Tier | None
@@ -26,14 +28,14 @@ class Tolerate(Step, frozen=True):
     tolerations: tuple[Toleration, ...]
 
 
-class Recreate(Step, frozen=True):
+class Recreate(Remedy, frozen=True):
     """Deletes the pod once the detour is recorded, so that its owner makes one that is held less tightly."""
 
     detour: Detour
     is_recorded: bool
 
 
-class Advise(Step, frozen=True):
+class Advise(Remedy, frozen=True):
     """Says in an Event why the pod is not helped, and what a person can do."""
 
     reason: str

@@ -4,11 +4,13 @@ import re
 from datetime import datetime
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from webhook.cluster.resources import Resource
 from webhook.engine.basics.reasons import Reason
 from webhook.engine.pod import Metadata, Pod, PodSpec, View
-from webhook.engine.record.record import Record, record_of
+from webhook.engine.record.record import RECORD, Record, record_of
+from webhook.fleet.pod_status import PodStatus
 
 _FOR_A_CLAIM = re.compile(
     r'persistentvolumeclaim "|unbound immediate|non-existent pv|ReadWriteOncePod|waiting for ephemeral'
@@ -51,31 +53,21 @@ class _Metadata(Metadata, frozen=True):
     creation_timestamp: datetime | None = None
 
 
-class _Condition(View, frozen=True):
-    type: str = ""
-    status: str = ""
-    reason: str = ""
-    message: str = ""
-    last_transition_time: datetime | None = None
-
-
-class _Status(View, frozen=True):
-    conditions: list[_Condition] | None = None
-    nominated_node_name: str = ""
-
-
 class _Shape(View, frozen=True):
     metadata: _Metadata = _Metadata()
     spec: PodSpec = PodSpec()
-    status: _Status = _Status()
+    status: PodStatus = PodStatus()
 
     def keep(self) -> Waiting | None:
-        meta = self.metadata
-        conditions = ((each.type, each.status, each.reason, each) for each in self.status.conditions or ())
-        found = next((each for *words, each in conditions if words == ["PodScheduled", "False", "Unschedulable"]), None)
-        if not (found and found.last_transition_time and meta.creation_timestamp) or meta.deletion_timestamp:
+        meta, found = self.metadata, self.status.condition("PodScheduled", "False")
+        if not (found and found.last_transition_time and meta.creation_timestamp):
             return None
-        pod = Pod(self.spec, meta)
+        if meta.deletion_timestamp or found.reason != "Unschedulable":
+            return None
+        notes = meta.annotations and {
+            key: text if key == RECORD else text[:1024] for key, text in meta.annotations.items()
+        }
+        pod = Pod(self.spec, replace(meta, annotations=notes))
         record = record_of(pod)
         if record is None or not record.applied or record.reason == Reason.UNREADABLE_NAMESPACE:
             record = _NO_DECISION

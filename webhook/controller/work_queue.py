@@ -7,13 +7,14 @@ import time
 from collections import Counter
 from collections.abc import Callable, Collection
 
+from webhook.cluster.complaints import Complaints
+
 log = logging.getLogger(__name__)
 
 _WORKERS = 16
 _A_NAMESPACE = 4
 _FIRST_PAUSE, _LONGEST_PAUSE = 5.0, 900.0
 _NAMESPACE_PAUSE = 0.1  # After a failure, so that thousands of refused pods make ten calls a second at most.
-_COMPLAINT_SECONDS = 10
 
 Job = Callable[[], None]
 
@@ -31,7 +32,7 @@ class WorkQueue:
         """By key: how often its job has failed in a row, and when it may be tried again."""
         self._failing: dict[str, float] = {}
         """By namespace: when its last call failed."""
-        self._complained: dict[str, float] = {}
+        self._complaints = Complaints()
 
     def add(self, namespace: str, key: str, job: Job) -> bool:
         """Returns False while the key's job runs or backs off. A job that is only queued is replaced."""
@@ -47,7 +48,6 @@ class WorkQueue:
         with self._changed:
             self._failures = {key: value for key, value in self._failures.items() if key in keys}
             self._failing = {name: at for name, at in self._failing.items() if name in namespaces}
-            self._complained = {name: at for name, at in self._complained.items() if name in namespaces}
 
     def run(self, stop: threading.Event) -> None:
         for _ in range(_WORKERS - 1):
@@ -93,6 +93,5 @@ class WorkQueue:
             pause = min(_FIRST_PAUSE * 2 ** min(count, 10), _LONGEST_PAUSE) * random.uniform(1, 1.5)
             self._failures[key], self._failing[namespace] = (count + 1, now + pause), now
             del self._running[key]
-            if now >= self._complained.get(namespace, -_COMPLAINT_SECONDS) + _COMPLAINT_SECONDS:
-                self._complained[namespace] = now
+            if self._complaints.is_due(namespace):
                 log.error("cannot help a waiting pod in namespace %s, and will try again: %s", namespace, error)
