@@ -14,7 +14,7 @@ from tests.support.tools import ROOT, tool
 from webhook.commands.test.schema import Expectation
 from webhook.engine.basics.reasons import Outcome, Reason
 from webhook.engine.pod import Namespace
-from webhook.fleet.move.verify import Result
+from webhook.fleet.move.record import Ending
 from webhook.fleet.verdict import State
 
 POLICIES = [
@@ -114,7 +114,7 @@ def test_every_code_and_flag_is_in_the_manual():
     of_plan = {"tier-without-nodes"}
     assert absent(codes - of_plan, "doctor.md") + absent(of_plan, "plan.md") == []
     assert absent(State, "why.md") == []
-    assert absent(Result, "metrics.md") == []
+    assert absent(Ending, "metrics.md") == []
     assert absent(Expectation.keys(), "test.md") == []
 
     schema = json.loads(shell("poolfit schema"))

@@ -1,22 +1,32 @@
-"""Whether `after`, `rescue` and `moveBack` have the controller that they need, and what detours it has recorded."""
+"""What each replica runs, whether the policy has the controller that it needs, and what that has recorded."""
 
+import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from webhook.cluster.api import Api, ClusterError
 from webhook.cluster.detours import MOST_DETOURS, NAME, read_stored
-from webhook.cluster.heartbeat import CONTROLLER, MOVE_BACK, RESCUE, is_beating
 from webhook.cluster.installation import Installation
+from webhook.cluster.replicas import CONTROLLER, WEBHOOK, Replicas, read_replicas
 from webhook.commands.doctor.finding import Finding, fault, note, ok
 from webhook.engine.basics.wording import counted, listed, quoted
 from webhook.engine.nodes.node import Node
+from webhook.engine.snapshot.snapshot import PAUSED, is_paused
 from webhook.engine.tiers.policy import Policy
+from webhook.fleet.census import Census
+from webhook.fleet.move.journal import Journal
 
 
-def check_controller(api: Api, installation: Installation, policy: Policy, nodes: Sequence[Node]) -> Iterator[Finding]:
-    yield from _check_taints(policy, nodes) if policy.rescue_after is None else ()
+def check_controller(api: Api, installation: Installation, census: Census, *, is_installed: bool) -> Iterator[Finding]:
+    """`is_installed` says that the census has the cluster's own policy, which every replica should then run."""
+    policy = census.policy
+    yield from _check_pauses(installation, census)
+    yield from _check_taints(policy, list(census.nodes.values())) if policy.rescue_after is None else ()
     try:
-        yield from _check_leases(api, installation, policy)
+        replicas = read_replicas(api, installation)
+        yield from _check_replicas(replicas, policy.digest if is_installed else None)
+        yield from _check_components(replicas, policy)
+        yield from _check_moves(Journal(api, installation), census)
         yield from _check_detours(api, installation) if policy.rescue_after is not None else ()
     except ClusterError as error:
         yield note("controller-unchecked", str(error), "run doctor as someone who may read that")
@@ -33,19 +43,56 @@ def _check_taints(policy: Policy, nodes: Sequence[Node]) -> Iterator[Finding]:
                 )
 
 
-def _check_leases(api: Api, installation: Installation, policy: Policy) -> Iterator[Finding]:
+def _check_pauses(installation: Installation, census: Census) -> Iterator[Finding]:
+    if paused := sorted(name for name, each in census.snapshot.namespaces.items() if is_paused(each)):
+        where = "anywhere" if installation.namespace in paused else f"in namespace {listed(paused)}"
+        remedy = f"to go on: kubectl annotate namespace {' '.join(paused[:8])} {PAUSED}-"
+        yield note("paused", f"poolfit is paused, and deletes and evicts no pod {where}", remedy)
+
+
+def _check_replicas(replicas: Replicas, digest: str | None) -> Iterator[Finding]:
+    for name, replica in sorted(replicas.live().items(), key=lambda each: (each[1].role != WEBHOOK, each[0])):
+        runs = f"the {replica.role} {name} runs policy {replica.policy}"
+        if replica.error:
+            yield fault("replica-stale", f"{runs}, and cannot load its file: {replica.error}", "correct the policy")
+        elif digest not in (None, replica.policy):
+            remedy = "give the kubelet two minutes to deliver it; until then no pod is deleted or evicted"
+            yield fault("replica-stale", f"{runs}, and the ConfigMap has {digest}", remedy)
+        else:
+            yield ok("replica-runs", runs)
+    if not replicas.live(WEBHOOK):
+        message = "no replica of the webhook says what it runs, so no pod is deleted or evicted"
+        yield note("replicas-unknown", message, "apply the manifests or the chart of this version, with its image")
+
+
+def _check_moves(journal: Journal, census: Census) -> Iterator[Finding]:
+    journal.read()
+    tended = {move.uid for move in journal.record.moves if time.time() < move.until}
+    for workload, pods in sorted(census.workloads.items()):
+        for pod in (
+            each for each in pods if each.template.is_released and not each.is_stopping and each.uid not in tended
+        ):
+            message = f"{workload}: a move that was broken off has left pod {pod.name} outside its ReplicaSet"
+            yield fault("pod-released", message, "`poolfit move --apply`, or any controller, gives it back", *workload)
+    for road in sorted(road for road, brake in journal.record.brakes.items() if brake.is_on):
+        message = f"moves to tier {quoted(road.partition(' ')[0])} are stopped for now, since two have failed in a row"
+        yield note("tier-braked", message, "`kubectl get events -A --field-selector reason=MoveFailed` has the causes")
+
+
+def _check_components(replicas: Replicas, policy: Policy) -> Iterator[Finding]:
+    controllers = replicas.live(CONTROLLER).values()
     if waiting := [tier.name for tier in policy.all_tiers if tier.overflow_after]:
-        if is_beating(api, installation, CONTROLLER):
+        if controllers:
             yield ok("controller-runs", "a controller runs, and opens overflow tiers to pods that wait")
         else:
-            message = f"tier {listed(waiting)} overflows after a wait, and no controller runs to end it"
+            message = f"tier {listed(waiting)} overflows after a wait, and without a controller its pods do not wait"
             yield fault("controller-missing", message, "add the component controller, or set controller.enabled")
     wanted = (
-        ("rescue", "rescue", RESCUE, policy.rescue_after is not None),
-        ("moveBack", "move-back", MOVE_BACK, policy.move_back),
+        ("rescue", "rescue", any(each.rescues for each in controllers), policy.rescue_after is not None),
+        ("moveBack", "move-back", any(each.moves for each in controllers), policy.move_back),
     )
-    for key, component, lease, is_wanted in wanted:
-        if is_wanted and is_beating(api, installation, lease):
+    for key, component, runs, is_wanted in wanted:
+        if is_wanted and runs:
             yield ok(f"{component}-runs", f"a controller runs with the rights that {key} needs")
         elif is_wanted:  # Pods are placed as safely as without the key, so this is no fault.
             message = f"the policy has {key}, and no controller runs with the rights for it"

@@ -16,7 +16,7 @@ from webhook.documents.objects import Found
 from webhook.engine.basics.wording import listed
 from webhook.engine.snapshot.snapshot import Snapshot
 from webhook.engine.tiers.policy import Policy
-from webhook.fleet.api_defaults import ApiDefaults
+from webhook.fleet.census import Census
 from webhook.fleet.daemon_overhead import FOR_DAEMON_OVERHEAD, DaemonOverhead
 from webhook.policy.faults import PolicyError
 from webhook.policy.load import BLANK
@@ -61,11 +61,11 @@ def examine(
 
     yield from _check_mode(policy, snapshot)
     nodes = list(objects[NODES].values())
-    pods = PodCheck(policy, snapshot, objects[NODES])
-    pods.examine(api.unfinished_pods() if webhook else (), ApiDefaults(objects))
+    census = Census.taken(api, objects, snapshot, policy)
+    pods = PodCheck(census)
     tiers = policy.tiers | dict(sorted(pods.computed_tiers.items()))
     yield from check_tiers(list(tiers.values()), nodes, DaemonOverhead(objects), policy)
-    yield from check_controller(api, installation, policy, nodes)
+    yield from check_controller(api, installation, census, is_installed=given is None)
     if webhook:
         yield from pods.findings(webhook_is_blind=any(finding.code == "cluster-unseen" for finding in answered))
 
