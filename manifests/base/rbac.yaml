@@ -32,3 +32,25 @@ metadata:
 roleRef: { apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: poolfit }
 subjects:
   - { kind: ServiceAccount, name: poolfit, namespace: poolfit-system }
+---
+# Each replica says in one Lease what it runs, and reads in another which pods are being moved.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: poolfit
+  namespace: poolfit-system
+rules:
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [poolfit-replicas]
+    verbs: [create, list, watch, patch]
+  - { apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [poolfit-move-back], verbs: [get, list, watch] }
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: poolfit
+  namespace: poolfit-system
+roleRef: { apiGroup: rbac.authorization.k8s.io, kind: Role, name: poolfit }
+subjects:
+  - { kind: ServiceAccount, name: poolfit, namespace: poolfit-system }

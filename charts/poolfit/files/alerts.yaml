@@ -96,6 +96,18 @@ spec:
           labels: { severity: warning }
           annotations:
             summary: The record of detours is {{ $labels.fault }}, so some pods wait longer. The controller's log has more.
+        - alert: PoolfitMovesBraked
+          expr: max by (tier) (poolfit_braked_tiers) > 0
+          labels: { severity: warning }
+          annotations:
+            summary: Two moves to tier {{ $labels.tier }} have failed in a row, so none starts. See the Events MoveFailed.
+        - alert: PoolfitPaused
+          # A pause is meant for an outage, and is easily forgotten afterwards.
+          expr: max(poolfit_paused{scope="cluster"}) > 0
+          for: 4h
+          labels: { severity: warning }
+          annotations:
+            summary: poolfit is paused, so it rescues no pod and moves none back.
         - alert: PoolfitUndecidedPods
           expr: sum by (reason) (rate(poolfit_decisions_total{outcome="error"}[15m])) > 0
           for: 5m

@@ -43,9 +43,12 @@ kind: ClusterRole
 metadata:
   {{- include "poolfit.clusterMetadata" (list . "-move-back") | nindent 2 }}
 rules:
-  - { apiGroups: [""], resources: [pods/eviction], verbs: [create] }
+  - { apiGroups: [""], resources: [pods, pods/eviction], verbs: [create] }
+  - { apiGroups: [""], resources: [limitranges], verbs: [list, watch] }
+  - { apiGroups: [node.k8s.io], resources: [runtimeclasses], verbs: [list, watch] }
+  - { apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list] }
   - { apiGroups: [""], resources: [replicationcontrollers], verbs: [get] }
-  - { apiGroups: [apps], resources: [replicasets, statefulsets], verbs: [get] }
+  - { apiGroups: [apps], resources: [deployments, replicasets, statefulsets], verbs: [get] }
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -56,21 +59,12 @@ subjects:
   - { kind: ServiceAccount, name: {{ $name }}-controller, namespace: {{ .Release.Namespace | quote }} }
 ---
 apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRoleBinding
-metadata:
-  {{- include "poolfit.clusterMetadata" (list . "-move-back-view") | nindent 2 }}
-roleRef: { apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ $name }} }
-subjects:
-  - { kind: ServiceAccount, name: {{ $name }}-controller, namespace: {{ .Release.Namespace | quote }} }
----
-apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
   {{- include "poolfit.metadata" (list . "-move-back") | nindent 2 }}
 rules:
-  - { apiGroups: [""], resources: [pods], verbs: [create, delete] }
-  - { apiGroups: [apps], resources: [deployments], resourceNames: ["{{ $name }}"], verbs: [get] }
-  - { apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [poolfit-move-back], verbs: [get, patch] }
+  - { apiGroups: [""], resources: [pods], verbs: [delete] }
+  - { apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [poolfit-move-back], verbs: [create, patch] }
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

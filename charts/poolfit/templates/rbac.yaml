@@ -25,3 +25,16 @@ rules:
     verbs: [list, watch]
 ---
 {{ include "poolfit.binding" (list . "ClusterRole" "" "") }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  {{- include "poolfit.metadata" (list . "") | nindent 2 }}
+rules:
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [poolfit-replicas]
+    verbs: [create, list, watch, patch]
+  - { apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [poolfit-move-back], verbs: [get, list, watch] }
+---
+{{ include "poolfit.binding" (list . "Role" "" "") }}

@@ -33,7 +33,8 @@ kind: ClusterRole
 metadata:
   {{- include "poolfit.clusterMetadata" (list . "-rescue") | nindent 2 }}
 rules:
-  - { apiGroups: [""], resources: [pods], verbs: [delete] }
+  - { apiGroups: [""], resources: [pods], verbs: [create, delete] }
+  - { apiGroups: [""], resources: [resourcequotas], verbs: [list] }
   - { apiGroups: [""], resources: [replicationcontrollers], verbs: [get] }
   - { apiGroups: [apps], resources: [replicasets, statefulsets], verbs: [get] }
   - { apiGroups: [batch], resources: [jobs], verbs: [get] }
@@ -47,20 +48,11 @@ subjects:
   - { kind: ServiceAccount, name: {{ $name }}-controller, namespace: {{ .Release.Namespace | quote }} }
 ---
 apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRoleBinding
-metadata:
-  {{- include "poolfit.clusterMetadata" (list . "-rescue-view") | nindent 2 }}
-roleRef: { apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ $name }} }
-subjects:
-  - { kind: ServiceAccount, name: {{ $name }}-controller, namespace: {{ .Release.Namespace | quote }} }
----
-apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
   {{- include "poolfit.metadata" (list . "-detours-read") | nindent 2 }}
 rules:
   - { apiGroups: [""], resources: [configmaps], resourceNames: [poolfit-detours], verbs: [list, watch] }
-  - { apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [poolfit-rescue], verbs: [list, watch] }
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
@@ -77,7 +69,6 @@ metadata:
   {{- include "poolfit.metadata" (list . "-detours-write") | nindent 2 }}
 rules:
   - { apiGroups: [""], resources: [configmaps], resourceNames: [poolfit-detours], verbs: [create, get, patch] }
-  - { apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [poolfit-rescue], verbs: [patch] }
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

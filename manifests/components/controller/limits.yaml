@@ -19,6 +19,20 @@ spec:
     - { name: oldMeta, expression: dyn(oldObject.metadata) }
     - { name: notes, expression: "object.metadata.?annotations.orValue({})" }
     - { name: oldNotes, expression: "oldObject.metadata.?annotations.orValue({})" }
+    - { name: labels, expression: "object.metadata.?labels.orValue({})" }
+    - { name: oldLabels, expression: "oldObject.metadata.?labels.orValue({})" }
+    - name: mayMove # Only the component move-back grants this right.
+      expression: >-
+        authorizer.group('').resource('pods').subresource('eviction').namespace(request.namespace).check('create').allowed()
+    - name: releases
+      expression: >-
+        'pod-template-hash' in variables.oldLabels && !('pod-template-hash' in variables.labels) &&
+        variables.labels[?'poolfit.dev/moving'].orValue('') == variables.oldLabels['pod-template-hash'] &&
+        variables.mayMove
+    - name: givesBack
+      expression: >-
+        'poolfit.dev/moving' in variables.oldLabels && !('poolfit.dev/moving' in variables.labels) &&
+        variables.labels[?'pod-template-hash'].orValue('') == variables.oldLabels['poolfit.dev/moving']
   validations:
     - message: poolfit's controller may change nothing in a pod's spec but its tolerations
       expression: >-
@@ -26,16 +40,28 @@ spec:
         variables.spec.all(k, k == 'tolerations' || (k in variables.oldSpec && variables.spec[k] == variables.oldSpec[k]))
     - message: poolfit's controller may only add tolerations
       expression: oldObject.spec.?tolerations.orValue([]).all(t, t in object.spec.?tolerations.orValue([]))
-    - message: poolfit's controller may change nothing in a pod's metadata but its annotations
+    - message: poolfit's controller may change nothing in a pod's metadata but its annotations, labels and owners
       expression: >-
-        variables.oldMeta.all(k, k in ['annotations', 'managedFields'] || k in variables.meta) &&
-        variables.meta.all(k, k in ['annotations', 'managedFields', 'generation'] ||
-        (k in variables.oldMeta && variables.meta[k] == variables.oldMeta[k]))
-    - message: poolfit's controller may write only annotations of poolfit.dev, and remove none
+        [variables.meta, variables.oldMeta].all(keys, keys.all(k,
+        k in ['annotations', 'labels', 'ownerReferences', 'managedFields', 'generation'] ||
+        (k in variables.meta && k in variables.oldMeta && variables.meta[k] == variables.oldMeta[k])))
+    - message: poolfit's controller may change labels only to release a pod, to give it back, or to give it a slot
+      expression: >-
+        [variables.labels, variables.oldLabels].all(keys, keys.all(k,
+        variables.labels[?k] == variables.oldLabels[?k] || (k == 'poolfit.dev/slot' && variables.mayMove) ||
+        (k in ['pod-template-hash', 'poolfit.dev/moving'] && (variables.givesBack || variables.releases))))
+    - message: poolfit's controller may change owners only to release a pod from its ReplicaSet, which stays an owner
+      expression: >-
+        object.metadata.?ownerReferences == oldObject.metadata.?ownerReferences || (variables.releases &&
+        object.metadata.ownerReferences.map(o, [o.apiVersion, o.kind, o.name, o.uid]) ==
+        oldObject.metadata.ownerReferences.map(o, [o.apiVersion, o.kind, o.name, o.uid]) &&
+        object.metadata.ownerReferences.all(o, !o.?controller.orValue(false)) &&
+        oldObject.metadata.ownerReferences.all(o, o.kind == 'ReplicaSet' || !o.?controller.orValue(false)))
+    - message: poolfit's controller may write only annotations of poolfit.dev and the deletion cost, and remove none
       expression: >-
         variables.oldNotes.all(k, k in variables.notes) &&
-        variables.notes.all(k, k.startsWith('poolfit.dev/') ||
-        (k in variables.oldNotes && variables.notes[k] == variables.oldNotes[k]))
+        variables.notes.all(k, k.startsWith('poolfit.dev/') || variables.notes[?k] == variables.oldNotes[?k] ||
+        (k == 'controller.kubernetes.io/pod-deletion-cost' && variables.mayMove))
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
@@ -43,4 +69,32 @@ metadata:
   name: poolfit-controller
 spec:
   policyName: poolfit-controller
+  validationActions: [Deny]
+---
+# The components rescue and move-back grant the right to create pods, to try a replacement before a pod is taken away.
+# The component move-back also brings the policy that says what a placeholder is.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: poolfit-dry-runs
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - { apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE] }
+  matchConditions:
+    - name: by-the-controller
+      expression: request.userInfo.username.matches('^system:serviceaccount:[^:]+:poolfit-controller$')
+  validations:
+    - message: poolfit's controller may create pods only as a dry run, apart from its placeholders
+      expression: >-
+        request.dryRun || (request.userInfo.username.split(':')[2] == request.namespace &&
+        authorizer.group('').resource('pods').subresource('eviction').namespace(request.namespace).check('create').allowed())
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: poolfit-dry-runs
+spec:
+  policyName: poolfit-dry-runs
   validationActions: [Deny]

@@ -11,10 +11,7 @@ metadata:
 rules:
   - apiGroups: [""]
     resources: [pods]
-    verbs: [list, watch, patch] # limits.yaml narrows what a patch may change.
-  - apiGroups: [""]
-    resources: [namespaces]
-    verbs: [list, watch]
+    verbs: [get, list, watch, patch] # limits.yaml narrows what a patch may change.
   - apiGroups: [""]
     resources: [events]
     verbs: [create, list, watch] # It reads only what autoscalers say of pods.
@@ -31,15 +28,26 @@ roleRef: { apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: poolfit
 subjects:
   - { kind: ServiceAccount, name: poolfit-controller, namespace: poolfit-system }
 ---
-# The Lease is a sign of life for `poolfit doctor`. There is no leader.
+# The controller must see what the webhook sees, to know what a new pod would get.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: poolfit-controller-view
+roleRef: { apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: poolfit }
+subjects:
+  - { kind: ServiceAccount, name: poolfit-controller, namespace: poolfit-system }
+---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
   name: poolfit-controller
   namespace: poolfit-system
 rules:
-  - { apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create] }
-  - { apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [poolfit-controller], verbs: [patch] }
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [poolfit-replicas]
+    verbs: [create, list, watch, patch]
+  - { apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [poolfit-move-back], verbs: [get, list, watch] }
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

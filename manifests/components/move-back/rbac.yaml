@@ -3,9 +3,12 @@ kind: ClusterRole
 metadata:
   name: poolfit-move-back
 rules:
-  - { apiGroups: [""], resources: [pods/eviction], verbs: [create] }
+  - { apiGroups: [""], resources: [pods, pods/eviction], verbs: [create] } # Pods only as dry runs.
+  - { apiGroups: [""], resources: [limitranges], verbs: [list, watch] }
+  - { apiGroups: [node.k8s.io], resources: [runtimeclasses], verbs: [list, watch] }
+  - { apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list] }
   - { apiGroups: [""], resources: [replicationcontrollers], verbs: [get] }
-  - { apiGroups: [apps], resources: [replicasets, statefulsets], verbs: [get] }
+  - { apiGroups: [apps], resources: [deployments, replicasets, statefulsets], verbs: [get] }
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -15,24 +18,14 @@ roleRef: { apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: poolfit
 subjects:
   - { kind: ServiceAccount, name: poolfit-controller, namespace: poolfit-system }
 ---
-# The controller must see what the webhook sees, to know where a pod belongs.
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRoleBinding
-metadata:
-  name: poolfit-move-back-view
-roleRef: { apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: poolfit }
-subjects:
-  - { kind: ServiceAccount, name: poolfit-controller, namespace: poolfit-system }
----
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
   name: poolfit-move-back
   namespace: poolfit-system
 rules:
-  - { apiGroups: [""], resources: [pods], verbs: [create, delete] } # limits.yaml narrows this to placeholders.
-  - { apiGroups: [apps], resources: [deployments], resourceNames: [poolfit], verbs: [get] } # For its image.
-  - { apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [poolfit-move-back], verbs: [get, patch] }
+  - { apiGroups: [""], resources: [pods], verbs: [delete] } # limits.yaml narrows this to placeholders.
+  - { apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [poolfit-move-back], verbs: [create, patch] }
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

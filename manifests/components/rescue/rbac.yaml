@@ -3,7 +3,8 @@ kind: ClusterRole
 metadata:
   name: poolfit-rescue
 rules:
-  - { apiGroups: [""], resources: [pods], verbs: [delete] } # limits.yaml narrows this.
+  - { apiGroups: [""], resources: [pods], verbs: [create, delete] } # Only dry runs, and see limits.yaml.
+  - { apiGroups: [""], resources: [resourcequotas], verbs: [list] }
   - { apiGroups: [""], resources: [replicationcontrollers], verbs: [get] }
   - { apiGroups: [apps], resources: [replicasets, statefulsets], verbs: [get] }
   - { apiGroups: [batch], resources: [jobs], verbs: [get] }
@@ -16,15 +17,6 @@ roleRef: { apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: poolfit
 subjects:
   - { kind: ServiceAccount, name: poolfit-controller, namespace: poolfit-system }
 ---
-# The controller must see what the webhook sees, to know what a new pod would get.
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRoleBinding
-metadata:
-  name: poolfit-rescue-view
-roleRef: { apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: poolfit }
-subjects:
-  - { kind: ServiceAccount, name: poolfit-controller, namespace: poolfit-system }
----
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
@@ -32,7 +24,6 @@ metadata:
   namespace: poolfit-system
 rules:
   - { apiGroups: [""], resources: [configmaps], resourceNames: [poolfit-detours], verbs: [list, watch] }
-  - { apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [poolfit-rescue], verbs: [list, watch] }
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
@@ -51,7 +42,6 @@ metadata:
   namespace: poolfit-system
 rules:
   - { apiGroups: [""], resources: [configmaps], resourceNames: [poolfit-detours], verbs: [create, get, patch] }
-  - { apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [poolfit-rescue], verbs: [patch] }
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
