@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Collection
+from functools import cache
 
 from webhook.cluster.api import Api, ClusterError
 from webhook.cluster.installation import Installation
@@ -45,11 +46,13 @@ class Mover:
         self._advance_all(scene)
         self.placeholders.keep_only([name_for(name) for name in (*busy, *self._waiting_for_room())])
 
-        now, starter = (
-            time.monotonic(),
-            Starter(self._api, self._installation, journal, self.placeholders, scene, options),
-        )
-        turns = {name: self._turn(name, options) for name in workloads if name not in busy}
+        now, why_hands_off, turns = time.monotonic(), cache(scene.why_hands_off), {}
+        starter = Starter(self._api, self._installation, journal, self.placeholders, scene, options)
+        for workload in (each for each in workloads if each not in busy):
+            if objection := why_hands_off(workload.namespace):  # That is no try, so it goes on once this is over.
+                self.objections[workload] = objection
+            else:
+                turns[workload] = self._turn(workload, options)
         # A Deployment can mostly be moved without a gap, and so is the better one to try a tier with.
         due = sorted(
             (name for name in turns if turns[name] <= now), key=lambda name: (turns[name], name.kind != "Deployment")

@@ -88,8 +88,6 @@ class Starter:
 
     def _why_not_now(self, workload: WorkloadName) -> Objection | None:
         census, record, history = self._census, self._journal.record, self._journal.record.history(workload)
-        if objection := self._scene.why_hands_off(workload.namespace):
-            return objection
         made, ready = history.newest
         replacements = [pod for pod in census.live(workload) if history.round_at - 1 <= pod.created <= made]
         if history.is_recent and any((pod.ready_since or ready + 1) > ready for pod in replacements):
