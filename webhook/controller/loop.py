@@ -11,6 +11,7 @@ from msgspec import Struct
 
 from webhook.cluster.api import Api
 from webhook.cluster.autoscalers import Word, shortage_since
+from webhook.cluster.replicas import BEAT_SECONDS
 from webhook.controller.act import Actor
 from webhook.controller.ledger import Ledger
 from webhook.controller.metrics import ControllerMetrics, label_of
@@ -71,9 +72,12 @@ class Controller:
 
     def run(self, stop: threading.Event) -> None:
         threading.Thread(target=self._queue.run, args=(stop,), daemon=True).start()
+        listed_by = 0.0
         while not stop.wait(_ROUND_SECONDS):
-            # Until the controller sees itself among the replicas, it would plan as if none ran.
-            if not self._view.unready() and self._view.cluster.snapshot.help is not Help.NONE:
+            # Until the controller sees itself among the replicas, it would plan as if it could not rescue.
+            if self._view.unready() or not listed_by:
+                listed_by = time.monotonic() + BEAT_SECONDS
+            elif self._view.cluster.snapshot.help is not Help.NONE or time.monotonic() > listed_by:
                 self._round()
             self._metrics.set_watches(self._view.watches())
 

@@ -15,7 +15,7 @@ from webhook.cluster.installation import Installation
 from webhook.cluster.live import LiveCluster
 from webhook.cluster.resources import NAMESPACES, WEBHOOKS
 from webhook.controller.waiting import UNSCHEDULED
-from webhook.engine.snapshot.snapshot import Scope, Snapshot
+from webhook.engine.snapshot.snapshot import Help, Scope, Snapshot
 from webhook.engine.tiers.policy import Policy
 from webhook.runtime.jobs import Jobs
 
@@ -51,7 +51,8 @@ class ClusterView:
     def snapshot(self) -> Snapshot:
         installation, known = self._installation, self._webhook.known
         scope = installation.shipped_scope if known is None else known.get(installation.webhook_config, _NO_POD)
-        return replace(self.cluster.snapshot, scope=scope)
+        seen = self.cluster.snapshot  # A controller that may not publish itself can still add tolerations.
+        return replace(seen, scope=scope, help=Help.TOLERATIONS if seen.help is Help.NONE else seen.help)
 
     def last_words(self) -> dict[tuple[str, str], dict[str, Word]]:
         if (state := [(each.lists, each.changes) for each in self._events]) != self._words[0]:
