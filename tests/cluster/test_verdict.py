@@ -1,4 +1,4 @@
-"""`doctor`, `why` and `plan` give one verdict on pods that the real webhook steered and the real scheduler bound."""
+"""`doctor`, `why`, `move` and `plan` give one verdict on pods that the real webhook and scheduler placed."""
 
 import json
 import re
@@ -22,6 +22,7 @@ def split(steady):
 
 COMMON = {"steady": on("blue"), "spot": on("green"), "correct": split(30), "missed": on("green"), "lucky": on("blue")}
 COMMON |= {"overflowed": on("tiny", overflow={"to": ["steady"]}), "shrunk": split(50)}
+COMMON["limited"] = on("blue", allocatable={"cpu": 1}, fallback="spot")
 BEFORE = {"tiers": COMMON | {"old": on("blue"), "widened": on("blue"), "changed": on("blue"), "drifted": split(50)}}
 AFTER = {"tiers": COMMON | {"new": on("blue"), "widened": on("blue", "green"), "changed": on("green")}}
 AFTER["tiers"]["drifted"] = split(20)
@@ -34,10 +35,12 @@ VERDICTS = {
     "drifted": {"in-place": 7, "off-split": 3},
     "shrunk": {"in-place": 2, "off-split": 2},
     "overflowed": {"in-place": 1, "overflowed": 1},
+    "limited": {"outdated": 2},  # A LimitRange that came later makes their replacements too large for blue.
     "missed": {"missed": 1},
     "lucky": {"in-place": 1},
     "plain": {"left-alone": 1},
 }
+MISPLACED = {"changed": 2, "drifted": 3, "limited": 2, "missed": 1, "shrunk": 2}
 
 
 def ask(cluster, *arguments, kubeconfig=None):
@@ -69,6 +72,10 @@ def scene(cluster):
         use(BEFORE, "old")
         for name in ("renamed", "widened", "changed", "correct", "drifted", "overflowed"):
             start(name, sum(VERDICTS[name].values()))
+        cluster.create(workload("ReplicaSet", pod(), replicas=2), "limited")
+        cluster.bound_pods("limited", 2)
+        limits = [{"type": "Container", "defaultRequest": {"cpu": "2"}}]
+        cluster.create({"kind": "LimitRange", "metadata": {"name": "a"}, "spec": {"limits": limits}}, "limited")
         # Network plugins give each pod an annotation of its own, so that no two replicas are alike.
         for number, each in enumerate(cluster.pods("correct")):
             path = f"/api/v1/namespaces/correct/pods/{each['metadata']['name']}"
@@ -125,16 +132,23 @@ def test_plan(scene):
         found.get(line["namespace"], Counter())[line["verdict"]] += line["pods"]
     assert found == VERDICTS
     assert sorted((each["namespace"], each["pods"], each["selector"]) for each in report["running"]["moves"]) == [
-        (name, pods, "pool=green") for name, pods in (("changed", 2), ("drifted", 3), ("missed", 1), ("shrunk", 2))
+        (name, pods, "pool=green") for name, pods in MISPLACED.items()
     ]
 
 
+def test_move(scene):
+    report = ask(scene, "move")
+    assert Counter(each["namespace"] for each in report["move"] + report["stay"]) == MISPLACED | {"overflowed": 1}
+
+
 def test_doctor(scene):
+    should = "and by split {} should have".format
     found = [(each["code"], re.match(r"ReplicaSet (\w+)/app(.*)", each["message"])) for each in ask(scene, "doctor")]
     assert sorted((match[1], code, match[2]) for code, match in found if match) == [
         ("changed", "pod-outdated", ", 2 pods: on pool=blue, and would now get tier changed (pool=green)"),
-        ("drifted", "split-drifted", " has drifted from split drifted: 5 on tier steady for 2, 5 on tier spot for 8"),
+        ("drifted", "split-drifted", f" has 5 on tier steady and 5 on tier spot, {should('drifted')} 2 and 8"),
+        ("limited", "pod-outdated", ", 2 pods: on pool=blue, and would now get tier spot"),
         ("missed", "pod-missed", ", 1 pod: admitted without a decision, and should have tier missed"),
         ("overflowed", "pod-overflowed", ", 1 pod: on tier steady, as overflow from tier overflowed"),
-        ("shrunk", "split-drifted", " has drifted from split shrunk: 4 on tier steady for 2, 0 on tier spot for 2"),
+        ("shrunk", "split-drifted", f" has 4 on tier steady and 0 on tier spot, {should('shrunk')} 2 and 2"),
     ]

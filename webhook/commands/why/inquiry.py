@@ -2,13 +2,14 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 from msgspec.structs import replace
 
 from webhook.cluster.api import Api, ClusterError, Object
 from webhook.cluster.installation import Installation
 from webhook.cluster.objects import FOR_PREVIEWS, STORAGE, Objects
-from webhook.cluster.resources import LIMIT_RANGES, NODES, PODS, RUNTIME_CLASSES
+from webhook.cluster.resources import NODES, PODS, RUNTIME_CLASSES, Resource
 from webhook.commands.explain.steps import explain_one
 from webhook.commands.why.ask_webhook import ask_webhook
 from webhook.commands.why.heard import Heard, hear
@@ -71,8 +72,8 @@ class Inquirer:
         self._workloads = [each for manifest in manifests for each in Workloads().of(Found(manifest, api.host))]
         self._policy = given or self._installed_policy(installation)
 
-        # A pod that exists has what a LimitRange or a RuntimeClass adds, and only claims lead to volumes.
-        needless = [LIMIT_RANGES, RUNTIME_CLASSES] if subject.pods else []
+        # A pod that exists has what its RuntimeClass adds, and only claims lead to volumes.
+        needless: list[Resource[Any]] = [RUNTIME_CLASSES] if subject.pods else []
         needless += [] if any(each.pod.spec.has_claims for each in self._workloads) else STORAGE
         wanted = [each for each in FOR_PREVIEWS if each not in needless] if self._policy else [NODES]
         self._objects = Objects(wanted)
@@ -102,16 +103,17 @@ class Inquirer:
         return self._inquiry
 
     def _targets_by_policy(self, policy: Policy) -> dict[str | None, Target]:
-        subject, snapshot = self._inquiry.subject, self._snapshot
+        subject, snapshot, defaults = self._inquiry.subject, self._snapshot, ApiDefaults(self._objects)
         if not subject.pods:
-            namespace, defaults = snapshot.namespace(subject.name.namespace), ApiDefaults(self._objects)
+            namespace = snapshot.namespace(subject.name.namespace)
             explained = (explain_one(each, namespace, policy, snapshot, defaults) for each in self._workloads)
             return {each.workload.name: Target.of(each.decision, each.audit) for each in explained}
         siblings = self._siblings() if subject.name.kind == "Pod" and policy.has_splits else self._workloads
         pods = {each.name: (each.pod, Location.of(each.given)) for each in siblings if not has_finished(each.manifest)}
         for each in self._workloads:  # A pod that has finished, or whose siblings are unseen, is judged alone.
             pods.setdefault(each.name, (each.pod, replace(Location.of(each.given), owner=None)))
-        found = verdicts(pods.values(), policy, snapshot, self._objects[NODES])
+        anew = ((defaults.pod(pod, subject.name.namespace), location) for pod, location in pods.values())
+        found = verdicts(anew, policy, snapshot, self._objects[NODES])
         return {each.pod.meta.name: each.target for each in found}
 
     def _siblings(self) -> list[Workload]:
