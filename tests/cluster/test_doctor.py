@@ -78,6 +78,7 @@ def test_a_healthy_cluster_has_no_fault_and_an_empty_pool_is_a_note(cluster, ins
         ("ok", "certificate-trusted"),
         ("note", "tier-empty"),
         ("ok", "tier-matches"),
+        ("ok", "replica-runs"),
         ("note", "rescue-missing"),
         ("ok", "pods-placed"),
     ]
@@ -140,12 +141,22 @@ def test_a_pod_that_a_new_policy_would_move_is_a_note(cluster, install, namespac
 
 
 def test_a_policy_that_is_invalid_or_not_the_one_running(cluster, install):
-    for text, code in [("tiers: {a: {fallback: b}}", "policy-invalid"), ("tiers: {}", "policy-differs")]:
+    cases = {"tiers: {a: {fallback: b}}": ["policy-invalid"], "tiers: {}": ["policy-differs", "replica-stale"]}
+    for text, codes in cases.items():
         install.store_unchecked(text)
         try:
-            assert list(findings(cluster)) == [code]
+            assert list(findings(cluster)) == codes
         finally:
             install.store_unchecked(POLICY)
+
+
+def test_a_policy_that_is_not_utf_8_is_read_from_where_kubectl_puts_it(cluster, install):
+    encoded = base64.b64encode(POLICY.encode("utf-16")).decode()
+    cluster.patch(NAMES.policy_path, {"data": None, "binaryData": {"policy.yaml": encoded}})
+    try:
+        assert list(findings(cluster)) == []
+    finally:
+        cluster.patch(NAMES.policy_path, {"data": {"policy.yaml": POLICY}, "binaryData": None})
 
 
 def test_the_probe_works_when_the_policy_denies(cluster, install):
@@ -153,7 +164,7 @@ def test_the_probe_works_when_the_policy_denies(cluster, install):
     try:
         eventually(lambda: cluster.post(pod(tier="nope"), dryRun="All").status_code == 403)
         assert "webhook-answers" in findings(cluster, level="ok")
-        assert list(findings(cluster)) == ["policy-differs"]
+        assert list(findings(cluster)) == ["policy-differs", "replica-stale"]
     finally:
         install.mount_policy(POLICY)
         eventually(lambda: cluster.post(pod(tier="nope"), dryRun="All").is_success)

@@ -4,6 +4,9 @@ import base64
 import json
 from dataclasses import dataclass
 
+import msgspec
+
+from webhook.admission.config_map import ConfigMap
 from webhook.cluster.api import APPLY_PATCH, Api, ClusterError, Object
 from webhook.engine.pod import Expression
 from webhook.engine.snapshot.snapshot import Scope
@@ -94,7 +97,9 @@ class Installation:
         if config_map is None:
             return None
         wrapped = json.dumps({"kind": "ConfigMap", "data": config_map.get("data")}, ensure_ascii=False)
-        return parse_policy(wrapped.encode(), f"ConfigMap {self.config_map}")
+        return parse_policy(
+            msgspec.convert(config_map, ConfigMap).policy or wrapped.encode(), f"ConfigMap {self.config_map}"
+        )
 
 
 def ca_bundle_of(webhook: Object) -> bytes:
