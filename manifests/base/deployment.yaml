@@ -39,7 +39,7 @@ spec:
         seccompProfile: { type: RuntimeDefault }
       containers:
         - name: poolfit
-          image: poolfit:0.3.0
+          image: poolfit:0.4.0
           args:
             - serve
             - --manage-certs

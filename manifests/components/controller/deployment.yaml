@@ -27,7 +27,7 @@ spec:
         seccompProfile: { type: RuntimeDefault }
       containers:
         - name: controller
-          image: poolfit:0.3.0
+          image: poolfit:0.4.0
           args: [controller, --policy=/etc/poolfit/policy/policy.yaml, "--host=::", --metrics-port=8080]
           ports:
             - { name: metrics, containerPort: 8080 }
