@@ -12,9 +12,9 @@ from webhook.cluster.api import ClusterError, Page
 from webhook.cluster.informer import Informer
 from webhook.cluster.resources import NAMESPACES
 from webhook.cluster.siblings import Siblings
-from webhook.engine.tiers.slots import Group
+from webhook.engine.tiers.slots import SlotGroup
 
-GROUP = Group("shop", "owner", "")
+GROUP = SlotGroup("shop", "owner", "")
 
 
 class Script:

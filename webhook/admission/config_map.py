@@ -45,7 +45,7 @@ class ConfigMap(Struct, rename="camel"):
         return int(text) if text.isdecimal() and len(text) < 10 else 0
 
 
-class Change(Struct):
+class ConfigMapChange(Struct):
     new: ConfigMap = field(name="object")
     old: ConfigMap | None = field(default=None, name="oldObject")
 
@@ -61,10 +61,10 @@ class Change(Struct):
 
 
 class _Envelope(Struct):
-    request: Change
+    request: ConfigMapChange
 
 
-def change_in(body: bytes | bytearray) -> Change | None:
+def change_in(body: bytes | bytearray) -> ConfigMapChange | None:
     """Returns None unless the review creates or updates a ConfigMap."""
     try:
         change = msgspec.json.decode(body, type=_Envelope).request

@@ -11,7 +11,7 @@ MOST_KEPT_BYTES = 64 * 1024
 """Of one object that a team can write, so that no team can fill poolfit's memory with a few."""
 
 
-class Decoded(Protocol[Kept]):
+class Listed(Protocol[Kept]):
     @property
     def metadata(self) -> Metadata: ...
 
@@ -23,7 +23,7 @@ class Decoded(Protocol[Kept]):
 class Resource(Generic[Kept]):
     kind: str
     path: str
-    shape: type[Decoded[Kept]]
+    shape: type[Listed[Kept]]
     namespaced: bool = False
     fields: str = ""
     labels: str = ""

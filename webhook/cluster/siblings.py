@@ -12,7 +12,7 @@ from webhook.cluster.informer import Informer
 from webhook.cluster.resources import Resource
 from webhook.engine.pod import Metadata, Pod, PodSpec, View
 from webhook.engine.tiers.owners import owner_of
-from webhook.engine.tiers.slots import SLOT, Group, as_slot, group_of
+from webhook.engine.tiers.slots import SLOT, SlotGroup, as_slot, group_of
 
 # Nothing tells a webhook that a pod was refused after it, as by a quota. But a controller sends its pods in close
 # succession, and they appear as fast. So a reservation ends after a silence, or when a much later pod appears.
@@ -25,7 +25,7 @@ Place = tuple[bytes, int]
 """The key of a pod's group, and the pod's slot."""
 
 
-def _key(group: Group) -> bytes:
+def _key(group: SlotGroup) -> bytes:
     """Returns a digest, because a pod's author can make the owner's UID as long as a whole pod."""
     return blake2b(ascii(group).encode(), digest_size=16).digest()
 
@@ -125,13 +125,13 @@ class Siblings:
         self._reserved = _Reservations()
         self.informer = Informer(api, SPLIT_PODS, new_map=lambda: _Places(self._appeared))
 
-    def peek(self, group: Group, known: int | None) -> int | None:
+    def peek(self, group: SlotGroup, known: int | None) -> int | None:
         """Returns the slot that `reserve` would, and leaves it free."""
         key = _key(group)
         with self._lock:
             return self._choose(key, known)
 
-    def reserve(self, group: Group, known: int | None) -> int | None:
+    def reserve(self, group: SlotGroup, known: int | None) -> int | None:
         """Chooses a slot and reserves it in one step, so that no two pods get the same one."""
         key = _key(group)
         with self._lock:

@@ -17,7 +17,7 @@ from webhook.engine.tiers.policy import Policy
 from webhook.fleet.api_defaults import ApiDefaults
 from webhook.fleet.fit import Occupancy
 from webhook.fleet.owners import PLACEHOLDER, WorkloadName
-from webhook.fleet.running import Running, Template, annotations_read_by, decoded, running_pods
+from webhook.fleet.running import PodTemplate, Running, annotations_read_by, decoded, running_pods
 from webhook.fleet.verdict import State, Verdict, verdicts
 
 
@@ -62,7 +62,7 @@ class Census:
         found = verdicts(submitted, self.policy, self.snapshot, self.nodes, exact=exact)
         return [Judged(located[each.location], each) for each in found]
 
-    def _as_made_anew(self, template: Template) -> Pod:
+    def _as_made_anew(self, template: PodTemplate) -> Pod:
         return self.defaults.pod(decoded(template).submitted, template.workload.namespace)
 
     @cached_property
@@ -70,7 +70,7 @@ class Census:
         """Placeholders are left out, since they give way to any pod."""
         occupancy = Occupancy(self.nodes, self.snapshot)
         for pods in self.workloads.values():
-            alike: defaultdict[tuple[Template, bool], Counter[str | None]] = defaultdict(Counter)
+            alike: defaultdict[tuple[PodTemplate, bool], Counter[str | None]] = defaultdict(Counter)
             for pod in pods:
                 alike[pod.template, pod.is_stopping][pod.node] += 1
             for (template, is_stopping), hosts in alike.items():

@@ -31,7 +31,7 @@ _READ = ("poolfit.dev/", HYPERVISOR, MIRROR, DELETION_COST, *MARKS, *GANG_MARKS)
 _decode = msgspec.msgpack.Decoder(Pod).decode
 
 
-class Template(Struct, frozen=True, eq=False, weakref=True):
+class PodTemplate(Struct, frozen=True, eq=False, weakref=True):
     """A pod without its node, its name and the annotations that no decision reads."""
 
     encoded: bytes
@@ -49,13 +49,13 @@ class Decoded(NamedTuple):
 
 
 @lru_cache(maxsize=256)
-def decoded(template: Template) -> Decoded:
+def decoded(template: PodTemplate) -> Decoded:
     pod = _decode(template.encoded)
     return Decoded(pod, as_submitted(pod, {}) if not pod.spec.node_name else pod, Location.of(pod))
 
 
 class Running(Struct, frozen=True, gc=False):
-    template: Template
+    template: PodTemplate
     name: str
     uid: str
     node: str | None
@@ -87,7 +87,7 @@ class _Metadata(Metadata, frozen=True):
     managed_fields: msgspec.Raw = msgspec.Raw()
 
 
-_templates: WeakValueDictionary[bytes, Template] = WeakValueDictionary()
+_templates: WeakValueDictionary[bytes, PodTemplate] = WeakValueDictionary()
 
 
 def annotations_read_by(policy: Policy) -> frozenset[str]:
@@ -124,7 +124,7 @@ def running_pods(annotations: Collection[str]) -> Resource[Running]:
     return Resource("Pod", "/api/v1/pods", Shape, True, UNFINISHED)
 
 
-def _template(spec: PodSpec, meta: Metadata, annotations: dict[str, str]) -> Template:
+def _template(spec: PodSpec, meta: Metadata, annotations: dict[str, str]) -> PodTemplate:
     owner, namespace = owner_of(Pod(spec, meta)), sys.intern(meta.namespace or "")
     name = meta.name if owner is None or owner.kind == "StatefulSet" else None  # Such a name holds the ordinal.
     shared = Metadata(name, None, namespace, meta.labels, annotations, meta.owner_references)
@@ -132,10 +132,10 @@ def _template(spec: PodSpec, meta: Metadata, annotations: dict[str, str]) -> Tem
     own = WorkloadName("Pod", namespace, meta.name or "")
     if len(encoded) > MOST_KEPT_BYTES // 4:  # Its text, by which the informer measures it, is longer.
         bare = Pod(PodSpec(), Metadata(meta.name, None, namespace, {IGNORE: "true"}))
-        return Template(msgspec.msgpack.encode(bare), own, "", is_cut=True)
+        return PodTemplate(msgspec.msgpack.encode(bare), own, "", is_cut=True)
     if (template := _templates.get(encoded)) is None:
         uid, is_released = sys.intern(owner.uid) if owner else "", MOVING in (meta.labels or ())
-        template = _templates[encoded] = Template(encoded, edited_owner(own, meta), uid, is_released)
+        template = _templates[encoded] = PodTemplate(encoded, edited_owner(own, meta), uid, is_released)
     return template
 
 

@@ -4,7 +4,7 @@ from typing import Any
 
 from msgspec import Struct, field
 
-from webhook.commands.catalog.entry import OTHER_ACCELERATOR, Entry, kubernetes_arch
+from webhook.commands.catalog.entry import OTHER_ACCELERATOR, Offer, kubernetes_arch
 from webhook.documents.objects import Found
 from webhook.engine.tiers.machine_types import MachineType
 
@@ -56,7 +56,7 @@ def recognises(record: dict[str, Any]) -> bool:
     return "InstanceType" in record
 
 
-def entry(found: Found) -> Entry:
+def entry(found: Found) -> Offer:
     record = found.read(_InstanceType)
     gpus = record.gpu_info.gpus if record.gpu_info else []
     processor = record.processor_info or _Processor()
@@ -71,11 +71,11 @@ def entry(found: Found) -> Entry:
         kubernetes_arch(arch) + ("-mac" if mac else ""),
     )
     other = any(gpu.manufacturer != "NVIDIA" for gpu in gpus) or any(map(found.data.get, _OTHER_DEVICES))
-    return Entry(
+    return Offer(
         machine, found.where, OTHER_ACCELERATOR if other else "", sev_snp="amd-sev-snp" in processor.supported_features
     )
 
 
-def has_sev_snp(entry: Entry) -> bool:
+def has_sev_snp(entry: Offer) -> bool:
     """Whether the type can be a confidential VM. If the file does not say, the type's family decides."""
     return entry.machine.name.startswith(("m6a.", "c6a.", "r6a.")) if entry.sev_snp is None else entry.sev_snp

@@ -5,7 +5,7 @@ from typing import Any
 
 from msgspec import Struct, field
 
-from webhook.commands.catalog.entry import OTHER_ACCELERATOR, Entry, kubernetes_arch
+from webhook.commands.catalog.entry import OTHER_ACCELERATOR, Offer, kubernetes_arch
 from webhook.documents.objects import Found
 from webhook.engine.nodes.arm import architecture_of
 from webhook.engine.tiers.machine_types import MachineType
@@ -56,7 +56,7 @@ def recognises_sku(record: dict[str, Any]) -> bool:
     return "resourceType" in record or "capabilities" in record
 
 
-def sku_entry(found: Found) -> Entry | None:
+def sku_entry(found: Found) -> Offer | None:
     """Returns None for a record that is not a VM, since the same list also holds disks and hosts."""
     if found.data.get("resourceType", "virtualMachines") != "virtualMachines":
         return None
@@ -69,14 +69,14 @@ def sku_entry(found: Found) -> Entry | None:
     machine = MachineType(sku.name, vcpus, memory_mib, gpus, kubernetes_arch(has.arch) or architecture_of(sku.name))
     barred = any(restriction.type == "Location" for restriction in sku.restrictions or ())
     caveat = OTHER_ACCELERATOR if _NOT_NVIDIA.fullmatch(sku.name) else ""
-    return Entry(machine, found.where, caveat, "not offered to this subscription" if barred else "")
+    return Offer(machine, found.where, caveat, "not offered to this subscription" if barred else "")
 
 
 def recognises_size(record: dict[str, Any]) -> bool:
     return not record.keys().isdisjoint(("numberOfCores", "memoryInMb", "memoryInMB"))
 
 
-def size_entry(found: Found) -> Entry:
+def size_entry(found: Found) -> Offer:
     """This format lacks the architecture, the enabled vCPUs and whether there are GPUs, so the name must tell."""
     size = found.read(_Size)
     name = _NAME.match(size.name)
@@ -84,4 +84,4 @@ def size_entry(found: Found) -> Entry:
     machine = MachineType(size.name, vcpus, size.memory_in_mb or size.memory_in_upper_mb, 0, architecture_of(size.name))
     accelerated = name and name["family"].startswith("N")
     unusable = "`az vm list-sizes` does not count GPUs, as `az vm list-skus` does" if accelerated else ""
-    return Entry(machine, found.where, unusable=unusable)
+    return Offer(machine, found.where, unusable=unusable)

@@ -15,7 +15,7 @@ SHARED_CORES = "shared cores"
 
 
 @dataclass(frozen=True)
-class Entry:
+class Offer:
     machine: MachineType
     where: str
     caveat: str = ""
@@ -30,7 +30,7 @@ def kubernetes_arch(name: str) -> str:
     return KUBERNETES_ARCH.get(name.lower(), name.lower())
 
 
-def checked(entry: Entry) -> Entry:
+def checked(entry: Offer) -> Offer:
     """Refuses an entry that the policy's loader would refuse, while the error can still name its row."""
     machine = entry.machine
     for what, amount in (("vCPUs", machine.vcpus), ("memory", machine.memory_mib)):
@@ -48,5 +48,5 @@ def checked(entry: Entry) -> Entry:
     return entry
 
 
-def _error(entry: Entry, message: str) -> InputError:
+def _error(entry: Offer, message: str) -> InputError:
     return InputError(printable(": ".join(filter(None, (entry.where, shorten(entry.machine.name, 70), message)))))

@@ -4,7 +4,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from webhook.commands.catalog.entry import OTHER_ACCELERATOR, SHARED_CORES, Entry, kubernetes_arch
+from webhook.commands.catalog.entry import OTHER_ACCELERATOR, SHARED_CORES, Offer, kubernetes_arch
 from webhook.documents.objects import Found
 from webhook.engine.nodes.arm import architecture_of
 from webhook.engine.tiers.machine_types import MachineType
@@ -36,7 +36,7 @@ def recognises(record: dict[str, Any]) -> bool:
     return "guestCpus" in record or "memoryMb" in record or record.get("kind") == "compute#machineType"
 
 
-def entry(found: Found) -> Entry:
+def entry(found: Found) -> Offer:
     record = found.read(_MachineType)
     accelerators = record.accelerators or []
     gpus = [each.guest_accelerator_count for each in accelerators if each.guest_accelerator_type.startswith("nvidia")]
@@ -45,7 +45,7 @@ def entry(found: Found) -> Entry:
     caveat = OTHER_ACCELERATOR if len(gpus) < len(accelerators) else SHARED_CORES if record.is_shared_cpu else ""
     gone = record.deprecated and record.deprecated.state in ("OBSOLETE", "DELETED")
     machine = MachineType(record.name, record.guest_cpus, record.memory_mb, gpus_of(record.name, sum(gpus)), arch)
-    return Entry(machine, found.where, caveat, "obsolete" if gone else "")
+    return Offer(machine, found.where, caveat, "obsolete" if gone else "")
 
 
 def gpus_of(machine_type: str, listed: float) -> float:

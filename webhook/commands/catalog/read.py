@@ -5,13 +5,13 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from webhook.commands.catalog import aws, azure, gcp
-from webhook.commands.catalog.entry import Entry, checked
+from webhook.commands.catalog.entry import Offer, checked
 from webhook.commands.catalog.sheet import read_sheet
 from webhook.documents.objects import Found, read_objects
 from webhook.documents.text import InputError, Source
 from webhook.engine.basics.wording import listed, printable
 
-_Reader = Callable[[Found], Entry | None]
+_Reader = Callable[[Found], Offer | None]
 
 _FORMATS: tuple[tuple[Callable[[dict[str, Any]], bool], _Reader], ...] = (
     (aws.recognises, aws.entry),
@@ -30,7 +30,7 @@ _STRUCTURED = re.compile(r'^ *(\{\s*["}]|\[\s*[]{]|(- )?(InstanceType|name|kind)
 _DELIMITER = re.compile(r"[,;\t|]")
 
 
-def read_catalog(source: Source, memory_unit: str | None, notes: list[str]) -> list[Entry]:
+def read_catalog(source: Source, memory_unit: str | None, notes: list[str]) -> list[Offer]:
     """Appends to `notes` what the person should know of the file."""
     if _STRUCTURED.search(source.text):
         entries = _from_vendor(source, notes)
@@ -44,7 +44,7 @@ def read_catalog(source: Source, memory_unit: str | None, notes: list[str]) -> l
     return unique
 
 
-def _from_vendor(source: Source, notes: list[str]) -> Iterator[Entry]:
+def _from_vendor(source: Source, notes: list[str]) -> Iterator[Offer]:
     reader = None
     for found in _records(source, notes):
         # A record without the fields that identify a format is read like the record before it.
@@ -72,9 +72,9 @@ def _records(source: Source, notes: list[str]) -> Iterator[Found]:
         notes.append(f"{source.name} ends with a token for the next page, so it holds only part of the list")
 
 
-def once_each(entries: Iterable[Entry]) -> list[Entry]:
+def once_each(entries: Iterable[Offer]) -> list[Offer]:
     """Vendors repeat a type for each zone or location. A type is usable if it is usable in any of them."""
-    by_name: dict[str, Entry] = {}
+    by_name: dict[str, Offer] = {}
     for entry in entries:
         earlier = by_name.setdefault(entry.machine.name, entry)
         if earlier.unusable:

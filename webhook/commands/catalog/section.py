@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from webhook.commands.catalog.aws import has_sev_snp
-from webhook.commands.catalog.entry import OTHER_ACCELERATOR, Entry, kubernetes_arch
+from webhook.commands.catalog.entry import OTHER_ACCELERATOR, Offer, kubernetes_arch
 from webhook.commands.catalog.peer_pods import Allowed
 from webhook.commands.generated import Generated
 from webhook.documents.text import InputError
@@ -29,7 +29,7 @@ class Wanted:
     default: str | None = None
 
 
-def machines_section(origin: str, entries: list[Entry], wanted: Wanted) -> Generated:
+def machines_section(origin: str, entries: list[Offer], wanted: Wanted) -> Generated:
     notes: list[str] = []
     matching = wanted_entries(origin, entries, wanted, notes)
     if wanted.allowed and wanted.allowed.needs_sev_snp:
@@ -59,7 +59,7 @@ def machines_section(origin: str, entries: list[Entry], wanted: Wanted) -> Gener
     return Generated(text, notes, _missing(origin, entries, wanted))
 
 
-def wanted_entries(origin: str, entries: list[Entry], wanted: Wanted, notes: list[str]) -> list[Entry]:
+def wanted_entries(origin: str, entries: list[Offer], wanted: Wanted, notes: list[str]) -> list[Offer]:
     """Applies one filter at a time, so that the error can name the one that left nothing."""
     match, exclude = (Globs(pattern.lower() for pattern in patterns) for patterns in (wanted.match, wanted.exclude))
     archs = set(map(kubernetes_arch, wanted.archs))
@@ -85,7 +85,7 @@ def wanted_entries(origin: str, entries: list[Entry], wanted: Wanted, notes: lis
 
 
 @few_suggestions()
-def _missing(origin: str, entries: list[Entry], wanted: Wanted) -> list[str]:
+def _missing(origin: str, entries: list[Offer], wanted: Wanted) -> list[str]:
     names = {entry.machine.name for entry in entries}
     missing = [name for name in wanted.allowed.names if name not in names] if wanted.allowed else []
     return [
@@ -96,7 +96,7 @@ def _missing(origin: str, entries: list[Entry], wanted: Wanted) -> list[str]:
     ]
 
 
-def _default(origin: str, entries: list[Entry], wanted: Wanted, notes: list[str]) -> str | None:
+def _default(origin: str, entries: list[Offer], wanted: Wanted, notes: list[str]) -> str | None:
     machines = {entry.machine.name: entry.machine for entry in entries}
     if wanted.default is not None:
         if wanted.default not in machines:
@@ -129,5 +129,5 @@ def _fields(machine: MachineType) -> dict[str, object]:
     return fields if machine.price is None else {**fields, "price": machine.price}
 
 
-def _named(entries: Iterable[Entry]) -> str:
+def _named(entries: Iterable[Offer]) -> str:
     return listed([entry.machine.name for entry in entries], 3)

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from decimal import Decimal
 
-from webhook.commands.catalog.entry import Entry, kubernetes_arch
+from webhook.commands.catalog.entry import Offer, kubernetes_arch
 from webhook.commands.catalog.gcp import gpus_of
 from webhook.documents.table import Column, CsvTable, Row
 from webhook.documents.text import Source
@@ -60,7 +60,7 @@ COLUMNS = (
 
 def read_sheet(
     source: Source, memory_unit: str | None, notes: list[str], others: Sequence[Column] = (), *, knows_arm: bool = False
-) -> Iterator[Entry]:
+) -> Iterator[Offer]:
     """`others` are the columns that the caller reads itself, and `knows_arm` says that it tells Arm types by name."""
     table = CsvTable(source, (*COLUMNS, *others))
     units, assumed = set(), False
@@ -76,7 +76,7 @@ def read_sheet(
         assumed |= is_blank(table, row, "arch")
         name = table.text(row, "name")
         machine = MachineType(name, int(vcpus), memory, gpus_of(name, _gpus(table, row)), arch, price)
-        yield Entry(machine, f"{source.name}:{row.line}")
+        yield Offer(machine, f"{source.name}:{row.line}")
     notes += table.notes()
     if "gpus" not in table.positions:
         cause = "GPUs are unknown, as no column counts them, so a GPU machine would pass for a plain one"

@@ -3,14 +3,14 @@
 from typing import Any
 
 from webhook.commands.plan.bill import Bill
-from webhook.commands.plan.comparison import Move
+from webhook.commands.plan.comparison import Shift
 from webhook.commands.plan.estimate import Estimate
 from webhook.commands.plan.report import Report
 from webhook.commands.plan.running_pods import Line
 from webhook.commands.plan.tally import Change
 from webhook.commands.plan.teams import adding_up
 from webhook.commands.plan.trouble import Trouble
-from webhook.commands.plan.usage import HOURS_A_MONTH, MachineUse, Requests, TierUse, tier_use
+from webhook.commands.plan.usage import HOURS_A_MONTH, MachineUse, Requested, TierUse, tier_use
 
 _DECIMALS = 6
 
@@ -102,7 +102,7 @@ def _usage(use: TierUse | MachineUse) -> dict[str, Any]:
     }
 
 
-def _requests(requests: Requests) -> dict[str, Any]:
+def _requests(requests: Requested) -> dict[str, Any]:
     amounts = {"cpuMilli": requests.cpu, "memoryBytes": requests.memory, "gpus": requests.gpus}
     return {"pods": requests.pods, "requests": amounts}
 
@@ -115,7 +115,7 @@ def _trouble(trouble: Trouble) -> dict[str, Any]:
     return {**trouble.workload._asdict(), "pods": trouble.pods, "reason": trouble.reason, "message": trouble.message}
 
 
-def _move(move: Move) -> dict[str, Any]:
+def _move(move: Shift) -> dict[str, Any]:
     origin, target = move.origin, move.target
     return {
         **move.workload._asdict(),

@@ -13,7 +13,7 @@ from webhook.engine.basics.reasons import Outcome
 from webhook.fleet.owners import WorkloadName
 
 
-class Move(NamedTuple):
+class Shift(NamedTuple):
     workload: WorkloadName
     origin: Destination
     target: Destination
@@ -31,7 +31,7 @@ class Move(NamedTuple):
 @dataclass(frozen=True)
 class Comparison:
     before: Estimate
-    moves: list[Move]
+    moves: list[Shift]
     newly_unplaceable: list[Trouble]
     change: Changes
 
@@ -61,7 +61,7 @@ def compare(inventory: Inventory, before: Estimate, after: Estimate) -> Comparis
 
     return Comparison(
         before,
-        moves=[Move(*key, pods) for key, pods in moved.most_common()],
+        moves=[Shift(*key, pods) for key, pods in moved.most_common()],
         newly_unplaceable=troubles(inventory, {t: new[t] for t in counts if _is_worse(old[t], new[t])}),
         change=changes(before.tally, after.tally),
     )

@@ -16,7 +16,7 @@ from webhook.commands.plan.running_pods import Forecasts, Line, running_lines
 from webhook.commands.plan.tally import Tally
 from webhook.commands.plan.tier_mistakes import TierMistakes
 from webhook.commands.plan.trouble import Trouble, added_up, pods_in
-from webhook.commands.plan.usage import Load, MachineUse, Requests, TierUse, by_tier
+from webhook.commands.plan.usage import Load, MachineUse, Requested, TierUse, by_tier
 from webhook.commands.prices import PriceList
 from webhook.engine.basics.reasons import Outcome, Reason
 from webhook.engine.tiers.policy import Policy
@@ -41,9 +41,9 @@ class Estimate:
     batches: Sequence[Batch]
     tally: Tally
     """It has an entry for each batch. A running pod that is loose or not steered counts where it runs."""
-    steered: dict[str, Requests]
+    steered: dict[str, Requested]
     """The pods that get each declared tier, and each computed one that some pod needs."""
-    unsteered: dict[Reason, Requests]
+    unsteered: dict[Reason, Requested]
     """The pods that get neither a tier nor a machine type, without being unplaceable."""
     unplaceable: list[Trouble]
     warnings: list[Trouble]
@@ -106,8 +106,8 @@ def estimate(
     batches = _batches(inventory, running) if batches is None else batches
     tally = Tally(_entries(batches, forecasts, inventory, pricing), policy)
     load = [(forecasts[template], count) for template, count in inventory.counts.items()] if running else tally.load
-    steered = dict.fromkeys(policy.tiers, Requests.of(())) | {
-        n: Requests.of(own) for n, (_, own) in by_tier(load).items()
+    steered = dict.fromkeys(policy.tiers, Requested.of(())) | {
+        n: Requested.of(own) for n, (_, own) in by_tier(load).items()
     }
     priced = any(forecast.on_priced_nodes or forecast.on_priced_machine for forecast, _ in tally.load)
     return Estimate(
@@ -177,9 +177,9 @@ def troubles(inventory: Inventory, forecasts: Forecasts) -> list[Trouble]:
     return added_up(Trouble(g.workload, g.pods, (own := forecasts[g.template]).reason, own.message) for g in groups)
 
 
-def unsteered(load: Iterable[tuple[Forecast, int]]) -> dict[Reason, Requests]:
+def unsteered(load: Iterable[tuple[Forecast, int]]) -> dict[Reason, Requested]:
     loads: dict[Reason, list[tuple[Forecast, int]]] = {}
     for forecast, count in load:
         if not (forecast.tier or forecast.machine or forecast.unplaced):
             loads.setdefault(forecast.reason, []).append((forecast, count))
-    return {reason: Requests.of(own) for reason, own in sorted(loads.items())}
+    return {reason: Requested.of(own) for reason, own in sorted(loads.items())}

@@ -7,7 +7,7 @@ from itertools import islice
 
 import msgspec
 
-from webhook.commands.plan.comparison import Move
+from webhook.commands.plan.comparison import Shift
 from webhook.commands.plan.report import Report
 from webhook.commands.plan.running_pods import Line
 from webhook.commands.plan.table import LONGEST_CELL
@@ -77,7 +77,7 @@ class PageRows:
         forecast = report.estimate.forecasts[line.template]
         target, mistake = forecast.destination, forecast.mistake
         origin = report.comparison.before.forecasts[line.template].destination if report.comparison else target
-        was, now = Move(line.workload, origin, target, line.pods).ends if origin != target else ("", str(target))
+        was, now = Shift(line.workload, origin, target, line.pods).ends if origin != target else ("", str(target))
         concerns = dict.fromkeys([*([mistake.message] if mistake else ()), *self._concerns.get(line.workload, ())])
         causes = [(forecast.reason, forecast.message), *([(mistake.reason, mistake.message)] if mistake else ())]
         fails = line.workload in self._stranded or any((line.workload, *each) in self._failing for each in causes)

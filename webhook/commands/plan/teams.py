@@ -10,7 +10,7 @@ from webhook.commands.plan.estimate import Estimate
 from webhook.commands.plan.forecast import Forecast
 from webhook.commands.plan.inventory import Inventory, Template
 from webhook.commands.plan.pricing import share_of_node
-from webhook.commands.plan.usage import Requests
+from webhook.commands.plan.usage import Requested
 from webhook.engine.basics.wording import quoted
 from webhook.engine.nodes.label_syntax import check_label_key
 
@@ -42,7 +42,7 @@ class GroupBy:
 class Team(NamedTuple):
     name: str | None
     """The name is None for the pods without the label."""
-    requests: Requests
+    requests: Requested
     uncosted: int
     hourly_cost: float | None
 
@@ -65,7 +65,7 @@ def teams_of(inventory: Inventory, estimate: Estimate, by: GroupBy) -> list[Team
         rate = (estimate.tally.pools[pool].hourly_cost or 0) / sum(own.values())
         for team, share in own.items():
             costs[team] += share * rate
-    teams = [Team(name, Requests.of(load), uncosted[name], costs.get(name)) for name, load in loads.items()]
+    teams = [Team(name, Requested.of(load), uncosted[name], costs.get(name)) for name, load in loads.items()]
     return sorted(teams, key=lambda team: (team.name == SYSTEM, -(team.hourly_cost or 0), team.name or ""))
 
 

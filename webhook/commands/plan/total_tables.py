@@ -13,7 +13,7 @@ from webhook.commands.plan.reasons import IN_WORDS
 from webhook.commands.plan.report import Report
 from webhook.commands.plan.table import NONE, Table
 from webhook.commands.plan.teams import adding_up
-from webhook.commands.plan.usage import GPUS, HOURS_A_MONTH, MachineUse, Requests, TierUse
+from webhook.commands.plan.usage import GPUS, HOURS_A_MONTH, MachineUse, Requested, TierUse
 from webhook.engine.basics.reasons import Reason
 from webhook.engine.quantity import CPU, MEMORY
 from webhook.fleet.location import brief
@@ -62,7 +62,7 @@ def teams_table(report: Report) -> Table:
         for team, hour, month in zip(teams, hours, months, strict=True)
     ]
     if teams:
-        everyone = Requests(*map(sum, zip(*(astuple(team.requests) for team in teams), strict=True)))
+        everyone = Requested(*map(sum, zip(*(astuple(team.requests) for team in teams), strict=True)))
         uncosted = _unless_zero(sum(team.uncosted for team in teams))
         rows.append(["(total)", *_requests(everyone), uncosted, money(total), monthly(total)])
     headers = ("Value" if report.group_by and report.group_by.label else "Namespace", *_REQUESTS)
@@ -96,7 +96,7 @@ def system_table(estimate: Estimate) -> Table:
         if (forecast := estimate.forecasts[template]).is_system:
             kind = "DaemonSet and static pods" if template.is_per_node else f"others in {template.namespace}"
             loads.setdefault(kind, []).append((forecast, pods))
-    rows = [[kind, *_requests(Requests.of(load))] for kind, load in sorted(loads.items())]
+    rows = [[kind, *_requests(Requested.of(load))] for kind, load in sorted(loads.items())]
     return Table("System pods", ("Which", *_REQUESTS), "<>>>>", rows)
 
 
@@ -138,7 +138,7 @@ def _figures_by_name(estimate: Estimate) -> dict[tuple[bool, str], tuple[str, st
     return figures
 
 
-def _requests(requests: Requests) -> list[str]:
+def _requests(requests: Requested) -> list[str]:
     return [whole(requests.pods), cores(requests.cpu), gibibytes(requests.memory), _unless_zero(requests.gpus)]
 
 

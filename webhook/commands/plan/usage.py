@@ -22,14 +22,14 @@ Load = Sequence[tuple[Forecast, int]]
 
 
 @dataclass(frozen=True)
-class Requests:
+class Requested:
     pods: int
     cpu: int
     memory: int
     gpus: int
 
     @classmethod
-    def of(cls, load: Load) -> "Requests":
+    def of(cls, load: Load) -> "Requested":
         pods = cpu = memory = gpus = 0
         for forecast, count in load:
             size = forecast.demand.size
@@ -44,7 +44,7 @@ class Requests:
 @dataclass(frozen=True)
 class TierUse:
     tier: Tier
-    requests: Requests
+    requests: Requested
     nodes: int | None
     """The count is None if the tier does not say how large its nodes are."""
     utilisation: dict[str, float]
@@ -64,8 +64,8 @@ class MachineUse:
     vm_size: VmSize
 
     @property
-    def requests(self) -> Requests:
-        return Requests(self.pods, self.vm_size.vcpus * 1000, self.vm_size.memory_mib * MIB, self.vm_size.gpus)
+    def requests(self) -> Requested:
+        return Requested(self.pods, self.vm_size.vcpus * 1000, self.vm_size.memory_mib * MIB, self.vm_size.gpus)
 
     @property
     def hourly_cost(self) -> float | None:
@@ -88,7 +88,7 @@ def pod_limit(tier: Tier) -> int:
 
 def tier_use(tier: Tier, load: Load, accelerators: Iterable[str] = ()) -> TierUse:
     """`accelerators` names the tier's resources that are added up as GPUS."""
-    requests, staying = Requests.of(load), sum(count for forecast, count in load if forecast.stays)
+    requests, staying = Requested.of(load), sum(count for forecast, count in load if forecast.stays)
     if not tier.room:
         return TierUse(tier, requests, None, {}, staying)
     nodes = _nodes_for(tier, load)

@@ -1,8 +1,8 @@
 """OpenTofu for a GKE Standard cluster with a system pool and one pool a tier."""
 
 from webhook.commands.generated import Generated
-from webhook.commands.render.gke_pools import NodePool, plan_pools, unchecked_labels
-from webhook.commands.render.hcl import Block, Expression, write
+from webhook.commands.render.gke_pools import GkePool, plan_pools, unchecked_labels
+from webhook.commands.render.hcl import Block, Code, write
 from webhook.documents.text import InputError
 from webhook.engine.basics.wording import listed
 from webhook.policy.faults import Fault, PolicyError
@@ -10,12 +10,12 @@ from webhook.policy.load import Loaded
 
 _HEAD = "# Made by `poolfit render gke`. Change the policy and render again, rather than edit this.\n\n"
 _EFFECTS = {"NoSchedule": "NO_SCHEDULE", "PreferNoSchedule": "PREFER_NO_SCHEDULE", "NoExecute": "NO_EXECUTE"}
-_NULL = Expression("null")
-_PROJECT = Expression("var.project")
-_ACCOUNT = Expression("var.node_service_account")
+_NULL = Code("null")
+_PROJECT = Code("var.project")
+_ACCOUNT = Code("var.node_service_account")
 
 # Each variable's type, default and description.
-_VARIABLES: dict[str, tuple[str, str | bool | Expression | None, str]] = {
+_VARIABLES: dict[str, tuple[str, str | bool | Code | None, str]] = {
     "project": ("string", None, "The ID of the Google Cloud project."),
     "location": ("string", None, "A region, or a zone for a zonal cluster."),
     "name": ("string", "poolfit", "The cluster's name."),
@@ -48,19 +48,19 @@ def render_gke(loaded: Loaded, origin: str) -> Generated:
     return Generated(_HEAD + write([*_preamble(pools), _cluster(), *map(_node_pool, pools)]), notes)
 
 
-def _preamble(pools: list[NodePool]) -> list[Block]:
+def _preamble(pools: list[GkePool]) -> list[Block]:
     google = {"source": "hashicorp/google", "version": "~> 7.0"}
     variables = [
-        Block("variable", {"description": text, "type": Expression(kind), "default": default}, labels=[name])
+        Block("variable", {"description": text, "type": Code(kind), "default": default}, labels=[name])
         for name, (kind, default, text) in _VARIABLES.items()
     ]
     apis = '"container.googleapis.com"'
     if any(pool.settings.image_streaming for pool in pools):
         apis += ', "containerfilesystem.googleapis.com"'
-    services: dict[str, Expression | bool] = {
-        "for_each": Expression(f"toset([{apis}])"),
+    services: dict[str, Code | bool] = {
+        "for_each": Code(f"toset([{apis}])"),
         "project": _PROJECT,
-        "service": Expression("each.key"),
+        "service": Code("each.key"),
         "disable_on_destroy": False,
     }
     return [
@@ -75,24 +75,24 @@ def _cluster() -> Block:
         "resource",
         {
             "project": _PROJECT,
-            **{name: Expression(f"var.{name}") for name in ("name", "location", "network", "subnetwork")},
-            "deletion_protection": Expression("var.deletion_protection"),
+            **{name: Code(f"var.{name}") for name in ("name", "location", "network", "subnetwork")},
+            "deletion_protection": Code("var.deletion_protection"),
             # GKE creates every cluster with a default pool, and a change to that pool would replace the cluster.
             "remove_default_node_pool": True,
             "initial_node_count": 1,
-            "depends_on": [Expression("google_project_service.this")],
+            "depends_on": [Code("google_project_service.this")],
         },
         [
             Block("cluster_autoscaling", {"enabled": False, "autoscaling_profile": "OPTIMIZE_UTILIZATION"}),
             Block("release_channel", {"channel": "REGULAR"}),
             Block("ip_allocation_policy"),
-            Block("workload_identity_config", {"workload_pool": Expression('"${var.project}.svc.id.goog"')}),
+            Block("workload_identity_config", {"workload_pool": Code('"${var.project}.svc.id.goog"')}),
         ],
         ["google_container_cluster", "this"],
     )
 
 
-def _node_pool(pool: NodePool) -> Block:
+def _node_pool(pool: GkePool) -> Block:
     settings = pool.settings
     bounds: dict[str, int | str] = {
         "total_min_node_count": settings.min_nodes,
@@ -104,8 +104,8 @@ def _node_pool(pool: NodePool) -> Block:
         {
             "project": _PROJECT,
             "name": pool.name,
-            "location": Expression("var.location"),
-            "cluster": Expression("google_container_cluster.this.name"),
+            "location": Code("var.location"),
+            "cluster": Code("google_container_cluster.this.name"),
             "node_locations": pool.zones or None,
             "initial_node_count": min(settings.min_nodes, 1),  # In each zone.
         },
@@ -114,13 +114,13 @@ def _node_pool(pool: NodePool) -> Block:
             Block("management", {"auto_repair": True, "auto_upgrade": True}),
             _node_config(pool),
             # initial_node_count follows minNodes, and a change to it would replace the pool.
-            Block("lifecycle", {"ignore_changes": [Expression("initial_node_count")]}),
+            Block("lifecycle", {"ignore_changes": [Code("initial_node_count")]}),
         ],
         ["google_container_node_pool", pool.name],
     )
 
 
-def _node_config(pool: NodePool) -> Block:
+def _node_config(pool: GkePool) -> Block:
     settings = pool.settings
     blocks = [Block("taint", {"key": t.key, "value": t.value, "effect": _EFFECTS[t.effect]}) for t in pool.taints]
     if settings.gpu_type:

@@ -26,7 +26,7 @@ _GKE_TAINT = re.compile(r"((.*\.)?gke\.io|(node\.)?kubernetes\.io)/.*|google\.co
 
 
 @dataclass(frozen=True)
-class NodePool:
+class GkePool:
     name: str
     settings: GkePoolSection
     labels: dict[str, str] = field(default_factory=dict)
@@ -66,10 +66,10 @@ class NodePool:
         return selected and all(taint.is_tolerated_by(tier.tolerations) for taint in taints if taint.repels)
 
 
-def plan_pools(policy: Policy, gke: GkeSection, faults: list[Fault]) -> list[NodePool]:
+def plan_pools(policy: Policy, gke: GkeSection, faults: list[Fault]) -> list[GkePool]:
     """Returns the pools to create, with the system pool first."""
     system = gke.system_pool or GkeSystemPoolSection.model_validate({})
-    pools: dict[KeyPath, NodePool] = {("cloud", "gke", "systemPool"): NodePool(system.name or "system-pool", system)}
+    pools: dict[KeyPath, GkePool] = {("cloud", "gke", "systemPool"): GkePool(system.name or "system-pool", system)}
     for name, settings in sorted(gke.pools.items()):
         at: KeyPath = ("cloud", "gke", "pools", name)
         pools[at] = _pool(policy.tiers[name], settings)
@@ -91,18 +91,18 @@ def plan_pools(policy: Policy, gke: GkeSection, faults: list[Fault]) -> list[Nod
     return list(pools.values())
 
 
-def unchecked_labels(tier: Tier, pools: list[NodePool]) -> list[str]:
+def unchecked_labels(tier: Tier, pools: list[GkePool]) -> list[str]:
     """The labels that the tier selects, and that a pool can neither set nor foretell from its settings."""
     return [key for key in tier.selects if _GKE_LABEL.fullmatch(key) and key not in (*pools[0].given_labels, ZONE)]
 
 
-def _pool(tier: Tier, settings: GkePoolSection) -> NodePool:
+def _pool(tier: Tier, settings: GkePoolSection) -> GkePool:
     taints: dict[tuple[str, str], Taint] = {}  # A node has one taint for a key and an effect.
     for toleration in tier.tolerations:
         taint = Taint(toleration.key, toleration.value, toleration.effect or "NoSchedule")
         if taint.key not in ("", GPU) and not (taint.is_transient or _GKE_TAINT.fullmatch(taint.key)):
             taints.setdefault((taint.key, taint.effect), taint)
-    return NodePool(
+    return GkePool(
         settings.name or tier.node_selector.get(_POOL) or tier.name,
         settings,
         labels={key: min(values) for key, values in tier.labels.items() if not _GKE_LABEL.fullmatch(key)},
@@ -113,7 +113,7 @@ def _pool(tier: Tier, settings: GkePoolSection) -> NodePool:
     )
 
 
-def _disagreements(tier: Tier, pool: NodePool) -> Iterator[str]:
+def _disagreements(tier: Tier, pool: GkePool) -> Iterator[str]:
     if not tier.selects:
         yield "the tier has no nodeSelector, so nothing would send its pods to this pool"
     for key, values in tier.labels.items():

@@ -1,4 +1,4 @@
-"""Writes HCL as `tofu fmt` lays it out. Text is always a literal: only an Expression can refer to anything."""
+"""Writes HCL as `tofu fmt` lays it out. Text is always a literal: only Code can refer to anything."""
 
 import json
 from collections.abc import Iterator, Mapping, Sequence
@@ -8,13 +8,13 @@ _BARE_KEYS = ("source", "version")  # Other keys are quoted, since they are labe
 
 
 @dataclass(frozen=True)
-class Expression:
+class Code:
     """HCL code that is written unquoted. It must never be made from a user's text."""
 
     code: str
 
 
-Value = str | int | bool | Expression | Sequence["Value"] | Mapping[str, "Value"]
+Value = str | int | bool | Code | Sequence["Value"] | Mapping[str, "Value"]
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,7 @@ def _attributes(attributes: Mapping[str, Value]) -> Iterator[str]:
 
 
 def _value(value: Value) -> str:
-    if isinstance(value, Expression):
+    if isinstance(value, Code):
         return value.code
     if isinstance(value, str):
         return _string(value)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from msgspec import structs
 
-from webhook.commands.catalog.entry import Entry, checked
+from webhook.commands.catalog.entry import Offer, checked
 from webhook.commands.catalog.read import once_each
 from webhook.commands.catalog.section import Wanted, wanted_entries
 from webhook.commands.catalog.sheet import NAME, is_blank, read_sheet
@@ -39,7 +39,7 @@ def read_machines(
     """Returns the wanted types with their on-demand prices, and what a node of each has as allocatable."""
     prices, pod_limits = read_prices(source), _pod_limits(source)
 
-    def corrected(entry: Entry) -> Entry:
+    def corrected(entry: Offer) -> Offer:
         """A list can have a type's spot price in a row of its own, and often does not say which types are Arm."""
         name = entry.machine.name
         own = ARM64 if is_arm(name) else entry.machine.arch

@@ -43,7 +43,7 @@ class Share(NamedTuple):
         return RATIOS[self.ratios.start - 1] if self.ratios.start else None
 
 
-class Pool(NamedTuple):
+class SuggestedPool(NamedTuple):
     share: Share
     node_type: NodeType
     pods: int
@@ -72,7 +72,7 @@ class Search:
         """The price that the search goes by."""
         return node_type.price * (_OVERSIZE_WEIGHT if node_type.vcpus > self._usual_vcpus else 1)
 
-    def best(self, count: int) -> list[Pool] | None:
+    def best(self, count: int) -> list[SuggestedPool] | None:
         """Returns the pools in the order of their rules, or None if there are not that many or no types hold them."""
         layouts = list(self._layouts(count))
         queue = [(self._at_least(layout), number) for number, layout in enumerate(layouts)]
@@ -125,12 +125,12 @@ class Search:
             heapreplace(options, (self.weight(each) * node_count(pack(sizes, each.room, each.slots)), False, at))
         return is_bound
 
-    def _pool(self, share: Share) -> Pool:
+    def _pool(self, share: Share) -> SuggestedPool:
         """Packs the pods as they are, so that `plan` arrives at the same figure."""
         each, sizes = self._types[self._options(share)[0][2]], Counter[Size]()
         for key in self._keys(share):
             sizes.update(self._cells[key].sizes)
-        return Pool(share, each, sizes.total(), node_count(pack(sizes, each.room, each.slots)))
+        return SuggestedPool(share, each, sizes.total(), node_count(pack(sizes, each.room, each.slots)))
 
 
 def _cells(sizes: Mapping[Size, int]) -> dict[tuple[int, int], _Cell]:

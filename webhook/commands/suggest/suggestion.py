@@ -11,7 +11,7 @@ from webhook.commands.plan.usage import HOURS_A_MONTH
 from webhook.commands.suggest.clouds import Cloud
 from webhook.commands.suggest.needs import needs_of, reserved_on_each_node
 from webhook.commands.suggest.node_types import node_types
-from webhook.commands.suggest.search import Pool, Search
+from webhook.commands.suggest.search import Search, SuggestedPool
 from webhook.commands.suggest.text import policy_text
 from webhook.documents.text import InputError
 from webhook.engine.basics.wording import counted
@@ -69,11 +69,11 @@ def _on_daemons(reserved: Resources) -> str:
     return "The input has no DaemonSet, so small nodes look cheaper than they are."
 
 
-def _cost(pools: list[Pool]) -> float:
+def _cost(pools: list[SuggestedPool]) -> float:
     return sum(pool.nodes * pool.node_type.price for pool in pools)
 
 
-def _table(layouts: list[list[Pool]]) -> Iterator[str]:
+def _table(layouts: list[list[SuggestedPool]]) -> Iterator[str]:
     yield f"Pools {'Hourly':>10} {'Monthly':>12}   Gain  Nodes"
     for before, pools in zip([None, *layouts], layouts, strict=False):
         cost = _cost(pools)
@@ -82,7 +82,7 @@ def _table(layouts: list[list[Pool]]) -> Iterator[str]:
         yield f"{len(pools):5} {cost:10,.2f} {cost * HOURS_A_MONTH:12,.2f} {gain:>6}  {nodes}"
 
 
-def _verdict(chosen: list[Pool], layouts: list[list[Pool]]) -> str:
+def _verdict(chosen: list[SuggestedPool], layouts: list[list[SuggestedPool]]) -> str:
     if len(chosen) == 1:
         more = f", as no further pool gains over {_LEAST_GAIN:.0%}" if layouts[1:] else ""
         return f"The answer is one pool of {chosen[0].node_type.name}{more}."

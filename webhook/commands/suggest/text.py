@@ -6,7 +6,7 @@ from itertools import chain, count
 
 from webhook.commands.suggest.clouds import Cloud
 from webhook.commands.suggest.needs import SKIPPED_NAMESPACES
-from webhook.commands.suggest.search import GIB_A_CORE, Pool
+from webhook.commands.suggest.search import GIB_A_CORE, SuggestedPool
 from webhook.documents.yaml_writer import comment, inline
 from webhook.engine.basics.wording import counted
 from webhook.engine.nodes.node_kind import INSTANCE_TYPE
@@ -29,7 +29,7 @@ skip:
 tiers:"""
 
 
-def policy_text(pools: Sequence[Pool], cloud: Cloud, labels: Mapping[str, object], reserved: Resources) -> str:
+def policy_text(pools: Sequence[SuggestedPool], cloud: Cloud, labels: Mapping[str, object], reserved: Resources) -> str:
     """`pools` are in the order of their rules, and `labels` are true of all their nodes."""
     named = _named(pools, cloud)
     cheapest_first = sorted(named, key=lambda name: named[name].node_type.price)
@@ -52,7 +52,7 @@ def policy_text(pools: Sequence[Pool], cloud: Cloud, labels: Mapping[str, object
     return "\n".join([*lines, f"defaultTier: {inline(list(named)[-1])}", ""])
 
 
-def _rules(named: Mapping[str, Pool]) -> Iterator[dict[str, object]]:
+def _rules(named: Mapping[str, SuggestedPool]) -> Iterator[dict[str, object]]:
     yield {"name": "accelerators", "when": {"accelerators": {"above": 0}}, "tier": _ANYWHERE}
     for name, pool in named.items():
         if cores := pool.share.from_cores:
@@ -62,9 +62,9 @@ def _rules(named: Mapping[str, Pool]) -> Iterator[dict[str, object]]:
             yield {"name": f"ratio-above-{ratio}", "when": {"ratio": {"above": ratio}}, "tier": name}
 
 
-def _named(pools: Sequence[Pool], cloud: Cloud) -> dict[str, Pool]:
+def _named(pools: Sequence[SuggestedPool], cloud: Cloud) -> dict[str, SuggestedPool]:
     """Names each pool after its type, as far as the cloud allows. A pool of that name has that type, if it exists."""
-    named: dict[str, Pool] = {}
+    named: dict[str, SuggestedPool] = {}
     separator = cloud.pool_name_separator
     for pool in pools:
         stem = separator.join(re.findall(r"[a-z0-9]+", pool.node_type.name.lower().removeprefix("standard_")))

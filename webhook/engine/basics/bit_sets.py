@@ -33,10 +33,10 @@ def toggle(masks: dict[_Key, int], key: _Key, bit: int) -> None:
         del masks[key]
 
 
-class Ladder:
+class Thresholds:
     """Each candidate has an amount. This finds those with at least a given amount, by binary search."""
 
-    __slots__ = ("_masks", "_rungs")
+    __slots__ = ("_amounts", "_masks")
 
     def __init__(self, amounts: Iterable[float] | Mapping[int, int]) -> None:
         """Takes the amount of each candidate in turn, or else the set of candidates that has each amount."""
@@ -46,10 +46,10 @@ class Ladder:
         else:
             for position, amount in enumerate(amounts):
                 toggle(holders, amount, 1 << position)
-        self._rungs = sorted(holders)
-        self._masks = [holders[rung] for rung in self._rungs] + [0]
-        for rung in reversed(range(len(self._rungs))):
-            self._masks[rung] |= self._masks[rung + 1]
+        self._amounts = sorted(holders)
+        self._masks = [holders[amount] for amount in self._amounts] + [0]
+        for at in reversed(range(len(self._amounts))):
+            self._masks[at] |= self._masks[at + 1]
 
     def at_least(self, amount: float) -> int:
-        return self._masks[bisect_left(self._rungs, amount)]
+        return self._masks[bisect_left(self._amounts, amount)]

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
 
-from webhook.engine.basics.bit_sets import Ladder, toggle, union
+from webhook.engine.basics.bit_sets import Thresholds, toggle, union
 from webhook.engine.nodes.selectors import INTEGER, STABLE, AnyOf, Labels, accepted
 from webhook.engine.pod import Expression
 
@@ -17,7 +17,7 @@ class LabelIndex:
         self._by_key: dict[str, int] = dict(earlier._by_key) if earlier else {}
         by_value = {k: dict(v) for k, v in earlier._by_value.items()} if earlier else {}
         self._by_value: dict[str, dict[str, int]] = by_value
-        self._numbers: dict[str, Ladder] = {}
+        self._numbers: dict[str, Thresholds] = {}
         # Free local volumes name thousands of hosts, and give every pod the same frozen set of them.
         self._with_many = lru_cache(16)(lambda key, values: _having(by_value, key, values))
 
@@ -82,13 +82,13 @@ class LabelIndex:
             case _:
                 return self.with_key(key)
 
-    def _numbers_of(self, key: str) -> Ladder:
+    def _numbers_of(self, key: str) -> Thresholds:
         if key not in self._numbers:
             holders: dict[int, int] = {}
             for value, mask in self._by_value[key].items():
                 if INTEGER.fullmatch(value):
                     toggle(holders, int(value), mask)
-            self._numbers[key] = Ladder(holders)
+            self._numbers[key] = Thresholds(holders)
         return self._numbers[key]
 
 

@@ -8,7 +8,7 @@ from typing import cast
 
 from msgspec import Struct
 
-from webhook.engine.basics.bit_sets import Ladder, first
+from webhook.engine.basics.bit_sets import Thresholds, first
 from webhook.engine.nodes.label_index import LabelIndex
 from webhook.engine.nodes.selectors import AnyOf, of_map, of_selector
 from webhook.engine.pod import ClaimSpec, Expression
@@ -41,7 +41,7 @@ class FreeVolumes:
         self.are_tied_to_nodes = any(volume.nodes for volume, _ in free)
         self.nodes_with = lru_cache(64)(partial(_nodes_with, [volume for volume, _ in free]))
         self._drivers = [volume.driver for volume, _ in free]
-        self._sizes = Ladder(_amount(vacancy.size) for _, vacancy in free)
+        self._sizes = Thresholds(_amount(vacancy.size) for _, vacancy in free)
         self._index = LabelIndex()
         for position, (_, vacancy) in enumerate(free):
             facts = _as_labels(vacancy.storage_class, vacancy.volume_mode, vacancy.access_modes)

@@ -5,7 +5,7 @@ from functools import cached_property
 
 from msgspec import Struct
 
-from webhook.engine.basics.bit_sets import Ladder, first, toggle, union
+from webhook.engine.basics.bit_sets import Thresholds, first, toggle, union
 from webhook.engine.nodes.label_index import LabelIndex
 from webhook.engine.nodes.node import GKE_POOL, NODE_POOL, Drivers, Node, is_made_to_measure
 from webhook.engine.nodes.node_kind import ARCH, HOSTNAME, NodeKind
@@ -66,7 +66,7 @@ class NodeIndex:
         for node in new.values():
             self._nodes[position := first(~self.labels.all)] = node
             self._toggle(position, node)
-        self._room = {resource: Ladder(holders) for resource, holders in self._amounts.items()}
+        self._room = {resource: Thresholds(holders) for resource, holders in self._amounts.items()}
         self.host_keys = {HOSTNAME, *(key for key, mask in self._named_by.items() if mask == self.labels.with_key(key))}
         """The labels that hold a node's name."""
         self.drivers = DriverIndex(drivers or {}, self.labels.by_value(NODE_NAME))

@@ -12,9 +12,9 @@ from webhook.engine.pod import Namespace
 from webhook.engine.snapshot.arrivals import Arrivals
 from webhook.engine.snapshot.detours import Detour, Key
 from webhook.engine.snapshot.node_index import NodeIndex
-from webhook.engine.tiers.slots import Group
+from webhook.engine.tiers.slots import SlotGroup
 
-ChooseSlot = Callable[[Group, int | None], int | None]
+ChooseSlot = Callable[[SlotGroup, int | None], int | None]
 """Returns the slot that a pod already has, else its group's lowest free one, or None if the group cannot be seen."""
 
 PAUSED = "poolfit.dev/paused"

@@ -6,7 +6,7 @@ from typing import Protocol
 
 from msgspec import Struct
 
-from webhook.engine.basics.bit_sets import Ladder, first
+from webhook.engine.basics.bit_sets import Thresholds, first
 from webhook.engine.basics.globs import Globs
 from webhook.engine.quantity import CPU, MEMORY, Resources
 from webhook.engine.tiers.tier import Tier
@@ -54,9 +54,9 @@ class _Ranking:
     def __init__(self, offers: Sequence[PricedTier], amounts: Sequence[int]) -> None:
         order = sorted(range(len(offers)), key=lambda i: Fraction(offers[i].price, amounts[i]))
         self._offers = [(i, offers[i]) for i in order]
-        self.cpu = Ladder(offers[i].cpu for i in order)
-        self.memory = Ladder(offers[i].memory for i in order)
-        self.shape = Ladder(offers[i].memory / offers[i].cpu for i in order)
+        self.cpu = Thresholds(offers[i].cpu for i in order)
+        self.memory = Thresholds(offers[i].memory for i in order)
+        self.shape = Thresholds(offers[i].memory / offers[i].cpu for i in order)
 
     def best(self, among: int, demand: Requests, passes: Callable[[Tier], bool]) -> list[tuple[float, int, Tier]]:
         among &= self.cpu.at_least(demand.size.get(CPU, 0)) & self.memory.at_least(demand.size.get(MEMORY, 0))

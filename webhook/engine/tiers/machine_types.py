@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from msgspec import Struct
 
-from webhook.engine.basics.bit_sets import Ladder, first, mask_of
+from webhook.engine.basics.bit_sets import Thresholds, first, mask_of
 from webhook.engine.basics.wording import counted
 from webhook.engine.quantity import MEMORY, MIB, format_amount
 
@@ -50,9 +50,9 @@ class Catalog:
         order = sorted(types, key=lambda t: ((t.price or 0) if cheapest else 0, t.gpus, t.memory_mib, t.vcpus, t.name))
         self.types = {machine.name: machine for machine in order}
         self._order = order
-        self._vcpus = Ladder(machine.vcpus for machine in order)
-        self._memory = Ladder(machine.memory_mib for machine in order)
-        self._gpus = Ladder(machine.gpus for machine in order)
+        self._vcpus = Thresholds(machine.vcpus for machine in order)
+        self._memory = Thresholds(machine.memory_mib for machine in order)
+        self._gpus = Thresholds(machine.gpus for machine in order)
         self._plain = mask_of(not machine.gpus for machine in order)
         self.archs = {machine.arch for machine in order}
         self._by_arch = {arch: mask_of(m.arch == arch for m in order) for arch in self.archs}

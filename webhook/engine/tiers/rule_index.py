@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 
-from webhook.engine.basics.bit_sets import Ladder, mask_of
+from webhook.engine.basics.bit_sets import Thresholds, mask_of
 from webhook.engine.basics.globs import Globs, plain_globs
 from webhook.engine.tiers.conditions import Condition, Facts, Match, Span
 
@@ -18,7 +18,9 @@ class ConditionIndex:
         self._by_measure = []
         for name in {name for each in conditions for name in each.spans}:
             spans = [each.spans.get(name, Span()) for each in conditions]
-            self._by_measure.append((name, Ladder(span.low for span in spans), Ladder(span.high for span in spans)))
+            self._by_measure.append(
+                (name, Thresholds(span.low for span in spans), Thresholds(span.high for span in spans))
+            )
 
     def holding(self, facts: Facts, measures: Mapping[str, int]) -> int:
         """Returns the conditions that hold for the pod, as a bit set."""

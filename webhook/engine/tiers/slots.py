@@ -24,7 +24,7 @@ class Part(Struct, frozen=True):
     at_least: int = 0
 
 
-class Group(NamedTuple):
+class SlotGroup(NamedTuple):
     """The pods that share one sequence of slots. Anyone can name any owner, so the namespace is part of it."""
 
     namespace: str
@@ -32,8 +32,8 @@ class Group(NamedTuple):
     revision: str
 
 
-def group_of(pod: Pod, namespace: str, owner: Owner) -> Group:
-    return Group(namespace, owner.uid, pod.labels.get(_REVISION, ""))
+def group_of(pod: Pod, namespace: str, owner: Owner) -> SlotGroup:
+    return SlotGroup(namespace, owner.uid, pod.labels.get(_REVISION, ""))
 
 
 def as_slot(text: str | None) -> int | None:
