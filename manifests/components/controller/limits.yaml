@@ -53,7 +53,7 @@ spec:
     - message: poolfit's controller may change owners only to release a pod from its ReplicaSet, which stays an owner
       expression: >-
         object.metadata.?ownerReferences == oldObject.metadata.?ownerReferences || (variables.releases &&
-        object.metadata.ownerReferences.map(o, [o.apiVersion, o.kind, o.name, o.uid]) ==
+        object.metadata.?ownerReferences.orValue([]).map(o, [o.apiVersion, o.kind, o.name, o.uid]) ==
         oldObject.metadata.ownerReferences.map(o, [o.apiVersion, o.kind, o.name, o.uid]) &&
         object.metadata.ownerReferences.all(o, !o.?controller.orValue(false)) &&
         oldObject.metadata.ownerReferences.all(o, o.kind == 'ReplicaSet' || !o.?controller.orValue(false)))
