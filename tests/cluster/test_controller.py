@@ -7,12 +7,10 @@ from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 from types import SimpleNamespace
 
-import httpx
 import pytest
-import yaml
 
 from tests.support.clusters import HOST
-from tests.support.commands import run
+from tests.support.commands import findings, run
 from tests.support.install import NAMES, Install
 from tests.support.pods import RECORD, admit, pod, policy, record_of
 from tests.support.processes import eventually, kill
@@ -62,15 +60,13 @@ def install(cluster):
 
 
 @pytest.fixture
-def namespace(cluster):
+def namespace(cluster, install):
+    """Pods are made as if a controller ran, so that a test can choose when one really does."""
     name = cluster.add_namespace()
-    yield name
+    with install.speaking_for("absent", {"role": "controller", "policy": policy(POLICY).digest}):
+        eventually(lambda: tolerated(cluster.create(pod(tier="spot"), dryRun="All")) == ["spot"], "pods to be held")
+        yield name
     cluster.delete(f"/api/v1/namespaces/{name}/pods")
-
-
-def doctor(cluster):
-    findings = json.loads(run("doctor", "--kubeconfig", cluster.kubeconfig, "-o", "json").stdout)
-    return {each["code"]: each["message"] for each in findings}
 
 
 def unschedulable(cluster, namespace, count):
@@ -99,12 +95,14 @@ def tolerated(manifest):
 
 
 def test_doctor_says_when_a_wait_has_no_controller(cluster, install):
-    assert "tier gone, shared, spot overflows after a wait" in doctor(cluster)["controller-missing"]
+    assert "tier gone, shared, spot overflows after a wait" in findings(cluster)["controller-missing"]
+    assert tolerated(cluster.create(pod(tier="spot"), dryRun="All")) == ["spot", "steady"]
     with install.controller():
-        eventually(lambda: "controller-runs" in doctor(cluster))
+        eventually(lambda: "controller-runs" in findings(cluster))
 
 
 def test_without_a_wait_the_first_tier_fills_and_then_the_next_with_no_controller(cluster, install, namespace):
+    install.publish("absent", None)
     for _ in range(3):
         cluster.create(pod("1", tier="eager"), namespace)
     assert sorted(each["spec"]["nodeName"] for each in cluster.bound_pods(namespace, 3)) == ["eager", "eager", "steady"]
@@ -116,6 +114,7 @@ def test_the_same_pods_spill_after_their_wait_though_a_controller_is_killed_half
         since = unschedulable(cluster, namespace, 6)
         time.sleep(WAIT / 2)
         kill(first.process)
+        install.forget(first)
     with install.controller() as second, install.controller() as third:
         pods = cluster.bound_pods(namespace, 8)
         events = eventually(lambda: len(steps(cluster, namespace)) >= 6 and steps(cluster, namespace))
@@ -130,7 +129,7 @@ def test_the_same_pods_spill_after_their_wait_though_a_controller_is_killed_half
         assert datetime.fromisoformat(record_of(each)["openedAt"]) >= since[each["metadata"]["uid"]] + timedelta(
             seconds=WAIT
         )
-    assert "on tier steady, as overflow from tier spot" in doctor(cluster)["pod-overflowed"]
+    assert "on tier steady, as overflow from tier spot" in findings(cluster)["pod-overflowed"]
     copy = {
         "metadata": {"name": "copy", "annotations": spilled[0]["metadata"]["annotations"]},
         "spec": spilled[0]["spec"] | {"nodeName": None},
@@ -332,7 +331,5 @@ def test_its_account_may_add_tolerations_and_our_annotations_and_nothing_else(
 
 @pytest.fixture(scope="module")
 def account(cluster, install):
-    token = yaml.safe_load(install.kubeconfig_of("poolfit-controller").read_text())["users"][0]["user"]["token"]
-    headers = {"Authorization": f"Bearer {token}"}
-    with httpx.Client(base_url=cluster.url, verify=cluster.trust, headers=headers, trust_env=False) as client:
+    with install.client_of("poolfit-controller") as client:
         yield client

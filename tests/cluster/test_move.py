@@ -324,28 +324,10 @@ def test_a_change_while_a_replacement_starts_has_the_move_undone(stage, namespac
 
 
 def test_a_webhook_that_guards_evictions_is_told_which_one_is_a_dry_run(stage, namespace):
-    policy = {
-        "apiVersion": "admissionregistration.k8s.io/v1",
-        "kind": "ValidatingAdmissionPolicy",
-        "metadata": {"name": "e"},
-    }
-    rule = {"apiGroups": [""], "apiVersions": ["v1"], "resources": ["pods/eviction"], "operations": ["CREATE"]}
-    scope = {"resourceRules": [rule], "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": namespace}}}
-    stage.cluster.create(
-        policy
-        | {
-            "spec": {
-                "matchConstraints": scope,
-                "validations": [{"expression": "request.dryRun", "message": "it is real"}],
-            }
-        }
-    )
-    stage.cluster.create(
-        policy | {"kind": f"{policy['kind']}Binding", "spec": {"policyName": "e", "validationActions": ["Deny"]}}
-    )
-    stage.deploy(namespace, "web")
-    before = to_green(stage, namespace, 2)
-    code, done = stage.move("--apply")
+    with stage.cluster.refusing(namespace, "pods/eviction", "it is real"):
+        stage.deploy(namespace, "web")
+        before = to_green(stage, namespace, 2)
+        code, done = stage.move("--apply")
     assert (code, "it is real" in reasons(done["move"])["web"], gaps(stage, before)) == (1, True, {})
     assert (stage.witness.made[f"{namespace}/web"], stage.released()) == (3, [])
 

@@ -1,35 +1,28 @@
 """`moveBack` as it is installed, with the real scheduler and controller manager, and the shipped rights."""
 
-import json
 import time
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 
-import httpx
 import pytest
 import yaml
-from webhook.controller.leader import Leader
-from webhook.fleet.move.lease import announce
-from webhook.fleet.move.progress import Move, Progress
 
 from tests.support.autoscaler import Autoscaler, Pool
 from tests.support.clusters import node
+from tests.support.commands import findings
 from tests.support.install import NAMES
 from tests.support.manual import blocks
 from tests.support.moving import stage_in
 from tests.support.pods import pod, workload
-from tests.support.processes import eventually, kill
-from tests.support.prometheus import OF_MOVES, wait_for_series
-from webhook.cluster.api import Api, ClusterError
-from webhook.cluster.installation import Installation
-from webhook.engine.pod import Owner
-from webhook.fleet.owners import WorkloadName
+from tests.support.processes import eventually
+from tests.support.prometheus import OF_MOVES, alerts_on, wait_for_series
+from webhook.cluster.api import MERGE_PATCH
 
 [RECIPE] = [yaml.safe_load(block) for block in blocks("docs/spot.md", "yaml") if "moveBack" in block]
 
 
 def quick(**move_back):
     """The manual's policy, with waits that a test can afford."""
-    return RECIPE | {"moveBack": RECIPE["moveBack"] | {"minAge": "0s", **move_back}}
+    return RECIPE | {"moveBack": RECIPE["moveBack"] | {"minAge": "0s", "settle": "1s", **move_back}}
 
 
 @pytest.fixture(scope="module")
@@ -43,7 +36,7 @@ def controllers(stage):
     stage.use(quick())
     with ExitStack() as stack:
         started = [stack.enter_context(stage.install.controller()) for _ in range(2)]
-        eventually(lambda: stage.cluster.client.get(lease("poolfit-rescue")).is_success, "the controllers' Lease")
+        eventually(lambda: sum("rescues" in each for each in stage.install.published().values()) == 2, "both")
         yield started
 
 
@@ -52,18 +45,7 @@ def namespace(stage, controllers):
     stage.use(quick())
     stage.cluster.add_node("steady", {"pool": "on-demand"})
     yield stage.cluster.add_namespace()
-    stage.kubelets.starts = lambda _: True
     stage.clear()
-
-
-def lease(name):
-    return f"/apis/coordination.k8s.io/v1/namespaces/{NAMES.namespace}/leases/{name}"
-
-
-def histories(stage):
-    return json.loads(stage.cluster.get(lease("poolfit-move-back"))["metadata"]["annotations"]["poolfit.dev/moves"])[
-        "histories"
-    ]
 
 
 def total(controllers, name, **labels):
@@ -83,6 +65,7 @@ def test_after_a_shortage_the_pods_go_back_to_spot_once_each_and_not_before(stag
         assert stage.evicted(namespace) == []
         assert controllers[0].metric("poolfit_running_pods", tier="spot", verdict="detoured") == 12
 
+        before = stage.witness.mark()
         spot.in_stock = True
         stage.wait_for(namespace, {"on-demand": 3, "spot": 7}, "web", seconds=150)
         stage.wait_for(namespace, {"spot": 3}, "api")
@@ -90,7 +73,7 @@ def test_after_a_shortage_the_pods_go_back_to_spot_once_each_and_not_before(stag
         lambda: total(controllers, "poolfit_moves_total", tier="spot", result="moved") == 10, "all to be counted"
     )
     assert (len(stage.evicted(namespace)), stage.pools(namespace, "marked")) == (10, {"on-demand": 2})
-    assert stage.kubelets.most_down["all"] == 1
+    assert stage.witness.least_ready == before
     eventually(lambda: not stage.placeholders(), "the placeholders to go")
     told = stage.cluster.get(
         f"/api/v1/namespaces/{namespace}/events", fieldSelector="reason=Moved,involvedObject.kind=ReplicaSet"
@@ -99,39 +82,46 @@ def test_after_a_shortage_the_pods_go_back_to_spot_once_each_and_not_before(stag
     wait_for_series(tmp_path, controllers, OF_MOVES)
 
 
-def test_a_split_under_its_floor_is_mended_once_the_webhook_has_had_time_for_the_policy(stage, namespace):
+def test_a_split_is_mended_only_once_the_last_replica_has_the_policy(stage, namespace):
     stage.cluster.add_node("spot", {"pool": "spot"})
-    stage.use(
-        quick()
-        | {
-            "tiers": RECIPE["tiers"]
-            | {"mixed": RECIPE["tiers"]["mixed"] | {"split": [{"tier": "spot", "percent": 100}]}}
-        }
-    )
-    stage.cluster.create(workload("Deployment", pod("1"), "web", replicas=4), namespace)
+    all_spot = {"mixed": RECIPE["tiers"]["mixed"] | {"split": [{"tier": "spot", "percent": 100}]}}
+    stage.use(quick() | {"tiers": RECIPE["tiers"] | all_spot})
+    stage.deploy(namespace, "web", replicas=4)
     stage.wait_for(namespace, {"spot": 4})
-    time.sleep(5)  # The pods are then older than minAge, and only the policy is not.
-    changed = time.monotonic()
-    stage.use(quick(minAge="5s"))
-    eventually(lambda: stage.evicted(namespace), "an eviction")
-    assert time.monotonic() > changed + 5
+    with stage.install.speaking_for("slow", {"role": "webhook", "policy": "an-older-one"}):
+        stage.use(quick(), but="slow")
+        assert "slow" in findings(stage.cluster)["replica-stale"]
+        time.sleep(3)
+        assert (stage.witness.made[f"{namespace}/web"], stage.evicted(namespace)) == (4, [])
     stage.wait_for(namespace, {"on-demand": 2, "spot": 2})
     time.sleep(2)
     assert len(stage.evicted(namespace)) == 2
 
 
-def overflowed(stage, namespace, *names):
-    """Workloads of two pods that have left spot, before spot has a node again."""
+def test_running_pods_stay_when_the_default_tier_becomes_a_split(stage, controllers, namespace):
+    stage.cluster.add_node("spot", {"pool": "spot"})
+    stage.use(quick() | {"defaultTier": "on-demand"})
+    stage.deploy(namespace, "web", replicas=10)
+    stage.wait_for(namespace, {"on-demand": 10})
+    stage.use(quick())
+    eventually(lambda: controllers[0].metric("poolfit_running_pods", tier="spot"), "the controller to see them")
+    time.sleep(3)
+    assert (stage.witness.made[f"{namespace}/web"], stage.evicted(namespace)) == (10, [])
+
+
+def overflowed(stage, namespace, *names, replicas=2):
+    """Workloads that have left spot, before spot has a node again."""
     with Autoscaler(stage.cluster, [], reports=True):
         for name in names:
-            stage.cluster.create(workload("Deployment", pod("1", tier="spot"), name, replicas=2), namespace)
-        stage.wait_for(namespace, {"on-demand": 2 * len(names)})
+            stage.deploy(namespace, name, pod("1", tier="spot"), replicas)
+        stage.wait_for(namespace, {"on-demand": replicas * len(names)})
 
 
 def test_a_workload_that_leaves_spot_again_backs_off(stage, namespace):
     overflowed(stage, namespace, "web")
     stage.cluster.add_node("spot", {"pool": "spot"})
     stage.wait_for(namespace, {"spot": 2})
+    eventually(lambda: not stage.record()["moves"], "the last move to end")
     stage.cluster.delete("/api/v1/nodes/spot")
     with Autoscaler(stage.cluster, [], reports=True):
         stage.cluster.delete(f"/api/v1/namespaces/{namespace}/pods")
@@ -141,71 +131,92 @@ def test_a_workload_that_leaves_spot_again_backs_off(stage, namespace):
     assert len(stage.evicted(namespace)) == 2
 
 
-def test_of_a_command_and_a_controller_that_are_about_to_evict_only_one_does(stage):
-    names = Installation(stage.cluster.add_namespace())
-    move = Move(WorkloadName("Deployment", "shop", "web"), Owner(), "web-1", "uid", "spot", [], time.time(), (0, []))
-    with closing(Api(stage.cluster.kubeconfig)) as api:
-        leader = Leader(api, names)
-        leader.keep_up(Progress())
-        announce(api, names, move)
-        with pytest.raises(ClusterError, match="modified"):
-            leader.commit(Progress([move]))
-        assert not leader.stands_back
-        eventually(lambda: leader.keep_up(Progress()) == Progress() and leader.leads, "the controller to lead again")
-        assert leader.stands_back
-        leader.commit(Progress([move]))
-        with pytest.raises(ClusterError, match="the controller is moving a pod of Deployment shop/web"):
-            announce(api, names, move)
-
-
-def test_nothing_is_moved_back_while_the_newest_pod_has_missed_the_webhook(stage, controllers, namespace):
-    overflowed(stage, namespace, "web")
-    time.sleep(1)  # A pod's age is kept in seconds.
-    stage.install.stop_replicas()
-    stage.cluster.create(pod(), namespace)
-    eventually(lambda: all("the webhook may be down" in each.log.read_text() for each in controllers), "the warning")
+def test_an_only_replica_moves_when_the_policy_says_so_and_without_a_gap(stage, namespace):
+    overflowed(stage, namespace, "web", replicas=1)
     stage.cluster.add_node("spot", {"pool": "spot"})
+    before = stage.witness.mark()
+    time.sleep(3)
+    assert stage.pools(namespace) == {"on-demand": 1}
+    stage.use(quick(includeSingle=True))
+    stage.wait_for(namespace, {"spot": 1})
+    assert stage.witness.least_ready == before
+
+
+def test_two_failures_stop_all_moves_to_the_tier_and_raise_an_alert(stage, controllers, namespace, tmp_path):
+    overflowed(stage, namespace, "a", "b", "c", "d")
+    stage.kubelets.works = lambda each, seconds: each["spec"]["nodeName"] == "steady" or seconds < 0.7
+    before = stage.witness.mark()
+    stage.use(quick(settle="30s"))
+    stage.cluster.add_node("spot", {"pool": "spot"})
+    [braked, *_] = eventually(
+        lambda: [each for each in controllers if each.metric("poolfit_braked_tiers", tier="spot")]
+    )
+    with alerts_on(tmp_path, stage.install.replicas[0], braked) as alerts:
+        eventually(lambda: "PoolfitMovesBraked" in (alerts() or ()), "the alert")
+    assert "spot" in findings(stage.cluster)["tier-braked"]
+    stage.wait_for(namespace, {"on-demand": 8})
+    made = sum(stage.witness.made[f"{namespace}/{app}"] for app in "abcd")
+    assert (made, stage.evicted(namespace), stage.released(), stage.witness.least_ready) == (10, [], [], before)
+
+
+@pytest.mark.parametrize("scope", ["cluster", "namespace"])
+def test_a_pause_undoes_the_move_under_way_and_lets_no_other_begin(stage, controllers, namespace, scope):
+    overflowed(stage, namespace, "web")
+    stage.kubelets.works = lambda each, seconds: each["spec"]["nodeName"] == "steady"
+    stage.cluster.add_node("spot", {"pool": "spot"})
+    eventually(lambda: len(stage.cluster.pods(namespace)) == 3, "a replacement")
+    with stage.install.paused(NAMES.namespace if scope == "cluster" else namespace):
+        eventually(lambda: not stage.released() and len(stage.cluster.pods(namespace)) == 2, "the move to be undone")
+        eventually(lambda: controllers[0].metric("poolfit_paused", scope=scope) == 1, "the metric")
+        assert "paused" in findings(stage.cluster)
+        stage.kubelets.reset()
+        stage.forget_back_offs()
+        time.sleep(3)
+        assert (stage.pools(namespace), stage.evicted(namespace)) == ({"on-demand": 2}, [])
+    stage.wait_for(namespace, {"spot": 2})
+
+
+def test_nothing_is_moved_back_while_the_webhook_is_down(stage, controllers, namespace):
+    overflowed(stage, namespace, "web")
+    stage.install.stop_replicas()
+    stage.cluster.add_node("spot", {"pool": "spot"})
+    eventually(lambda: any("no replica of the webhook" in each.log.read_text() for each in controllers), "the reason")
+    assert (stage.released(), stage.evicted(namespace)) == ([], [])
     stage.use(quick())
-    assert stage.evicted(namespace) == []
-    stage.cluster.create(pod(tier="on-demand"), namespace)
     stage.wait_for(namespace, {"spot": 2}, "web")
 
 
-def test_the_controllers_account_can_make_no_pod_but_a_placeholder(stage):
-    token = stage.cluster.kubectl("create", "token", "poolfit-controller", "-n", NAMES.namespace).stdout.strip()
+@pytest.fixture
+def account(stage):
+    with stage.install.client_of("poolfit-controller") as client:
+        yield client
+
+
+def test_the_controllers_account_can_make_no_pod_but_a_placeholder(account, namespace):
     security = {"runAsNonRoot": True, "seccompProfile": {"type": "RuntimeDefault"}}
-    reader = pod(
-        labels={"poolfit.dev/placeholder": "controller"},
-        securityContext=security,
-        volumes=[{"name": "v", "secret": {"secretName": "poolfit-tls"}}],
-    )
-    reader["spec"]["containers"][0]["securityContext"] = {
-        "allowPrivilegeEscalation": False,
-        "capabilities": {"drop": ["ALL"]},
+    volumes = [{"name": "v", "secret": {"secretName": "poolfit-tls"}}]
+    reader = pod(labels={"poolfit.dev/placeholder": "controller"}, securityContext=security, volumes=volumes)
+    narrow = {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}}
+    reader["spec"]["containers"][0]["securityContext"] = narrow
+    assert "a placeholder only sleeps" in account.post(f"/api/v1/namespaces/{NAMES.namespace}/pods", json=reader).text
+    assert "only as a dry run" in account.post(f"/api/v1/namespaces/{namespace}/pods", json=pod()).text
+    assert account.post(f"/api/v1/namespaces/{namespace}/pods?dryRun=All", json=pod()).is_success
+
+
+def test_the_controllers_account_can_release_a_pod_and_not_hand_it_to_another_owner(stage, account, namespace):
+    stage.deploy(namespace, "web", pod(tier="on-demand"), 1)
+    [meta] = (each["metadata"] for each in stage.cluster.bound_pods(namespace))
+    [owner], hashed = meta["ownerReferences"], meta["labels"]["pod-template-hash"]
+    labels, let_go = {"pod-template-hash": None, "poolfit.dev/moving": hashed}, owner | {"controller": False}
+    changes = {
+        "a release": {"labels": labels, "ownerReferences": [let_go]},
+        "no owner": {"labels": labels, "ownerReferences": None},
+        "another owner": {"labels": labels, "ownerReferences": [let_go | {"uid": "other"}]},
+        "another hash": {"labels": labels | {"poolfit.dev/moving": "other"}, "ownerReferences": [let_go]},
+        "out of its Service": {"labels": labels | {"app": None}, "ownerReferences": [let_go]},
+        "the owner alone": {"ownerReferences": [let_go]},
     }
-    url, headers = f"{stage.cluster.url}/api/v1/namespaces/{NAMES.namespace}/pods", {"Authorization": f"Bearer {token}"}
-    assert (
-        "a placeholder only sleeps"
-        in httpx.post(url, json=reader, verify=stage.cluster.trust, headers=headers, trust_env=False).text
-    )
-
-
-def test_a_controller_that_is_killed_halfway_is_succeeded_and_no_second_pod_goes_down(stage, controllers, namespace):
-    overflowed(stage, namespace, "one", "two")
-    stage.kubelets.starts = lambda _: False
-    stage.cluster.add_node("spot", {"pool": "spot"})
-    eventually(lambda: stage.evicted(namespace), "the first eviction")
-    holder = stage.cluster.get(lease("poolfit-move-back"))["spec"]["holderIdentity"]
-    for each in controllers:
-        kill(each.process)
-    with stage.install.controller():
-        eventually(
-            lambda: stage.cluster.get(lease("poolfit-move-back"))["spec"]["holderIdentity"] != holder, "a successor"
-        )
-        time.sleep(3)
-        assert len(stage.evicted(namespace)) == 1
-        stage.kubelets.starts = lambda _: True
-        stage.wait_for(namespace, {"spot": 4})
-        eventually(lambda: not stage.placeholders(), "the placeholders to go")
-    assert (len(stage.evicted(namespace)), stage.kubelets.most_down["all"]) == (4, 1)
-    assert all(each["strikes"] == 0 for name, each in histories(stage).items() if namespace in name)
+    path, headers = f"/api/v1/namespaces/{namespace}/pods/{meta['name']}?dryRun=All", {"Content-Type": MERGE_PATCH}
+    answers = {name: account.patch(path, json={"metadata": each}, headers=headers) for name, each in changes.items()}
+    assert [name for name, each in answers.items() if "poolfit's controller may" not in each.text] == ["a release"]
+    assert answers["a release"].is_success

@@ -72,7 +72,7 @@ def test_the_server_steers_without_the_api_server_and_catches_up_after_its_resta
             cluster.start_api_server()
             label(cluster, namespace, "large")
             eventually(lambda: ask(early, namespace).tier == "large", "the cache to catch up")
-            eventually(lambda: ask(late, namespace).tier == "large" and late.metric("poolfit_watch_up") == 7)
+            eventually(lambda: ask(late, namespace).tier == "large" and late.metric("poolfit_watch_up") == 8)
         finally:
             late.stop()
 

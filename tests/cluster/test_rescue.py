@@ -2,12 +2,11 @@
 
 import json
 import time
-from datetime import UTC, datetime
 
-import httpx
 import pytest
 
-from tests.support.commands import run
+from tests.support.autoscaler_events import HARMLESS, SHORTAGES, event
+from tests.support.commands import findings, run
 from tests.support.control_plane import ControlPlane
 from tests.support.install import NAMES, Install
 from tests.support.pods import pod, record_of, workload
@@ -71,7 +70,7 @@ def controllers(cluster, install):
         return cluster.create(owned, dryRun="All")["spec"].get("nodeSelector") == {"pool": "spot"}
 
     assert not is_pinned()
-    assert "rescue-missing" in doctor(cluster)
+    assert "rescue-missing" in findings(cluster)
     with install.controller() as one, install.controller() as other:
         eventually(is_pinned, "the webhook to count on the controllers")
         yield [one, other]
@@ -90,11 +89,6 @@ def namespace(cluster, controllers):
         cluster.client.delete(
             "/" + path.format(f"namespaces/{name}"), params={"gracePeriodSeconds": 0, "propagationPolicy": "Background"}
         )
-
-
-def doctor(cluster):
-    findings = json.loads(run("doctor", "--kubeconfig", cluster.kubeconfig, "-o", "json").stdout)
-    return {each["code"]: each["message"] for each in findings}
 
 
 def why(cluster, namespace, subject):
@@ -121,21 +115,6 @@ def waiting_pod(cluster, namespace):
     return eventually(found, "a pod to be unschedulable")[0]
 
 
-def autoscaler_says(cluster, subject, component, reason, namespace=None):
-    meta, now = subject["metadata"], f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ}"
-    namespace = namespace or meta["namespace"]
-    about = {"kind": "Pod", "namespace": namespace, "name": meta["name"], "uid": meta["uid"]}
-    event = {
-        "involvedObject": about,
-        "reason": reason,
-        "message": "1 max node group size reached",
-        "lastTimestamp": now,
-    }
-    cluster.create(
-        {"kind": "Event", "metadata": {"generateName": "e-"}, "source": {"component": component}, **event}, namespace
-    )
-
-
 def test_pods_leave_a_full_pool_without_taints_and_those_that_have_a_node_stay(cluster, controllers, namespace):
     cluster.create(workload("ReplicaSet", pod("1", tier="spot"), replicas=4), namespace)
     first = {each["metadata"]["uid"] for each in cluster.bound_pods(namespace, 2)}
@@ -146,19 +125,19 @@ def test_pods_leave_a_full_pool_without_taints_and_those_that_have_a_node_stay(c
     assert "open to tier steady too" in events(cluster, namespace, "Detoured", "ReplicaSet")[0]["message"]
     assert sum(each.metric("poolfit_recreated_pods_total", tier="spot", to="steady") or 0 for each in controllers) == 2
     assert controllers[0].metric("poolfit_detours", tier="spot", to="steady") == 1
-    assert "by a detour from tier spot" in doctor(cluster)["pod-detoured"]
+    assert "by a detour from tier spot" in findings(cluster)["pod-detoured"]
     assert "verdict detoured" in why(cluster, namespace, "replicaset/app")
 
 
 def test_a_refusal_ends_the_wait_of_its_own_pod_and_later_pods_do_not_wait(cluster, namespace):
     cluster.create(workload("ReplicaSet", pod("1", tier="patient"), replicas=3), namespace)
     stuck = waiting_pod(cluster, namespace)
-    autoscaler_says(cluster, stuck, "cluster-autoscaler", "NotTriggerScaleUp", cluster.add_namespace())
-    autoscaler_says(cluster, stuck, "karpenter", "Nominated")
-    autoscaler_says(cluster, stuck, "cluster-autoscaler", "NotTriggerScaleUp")
-    time.sleep(5)
+    cluster.create(event(stuck, *SHORTAGES["a full group"], cluster.add_namespace()))
+    for each in (*HARMLESS.values(), SHORTAGES["a NodePool's limits"]):  # Karpenter does not manage this tier.
+        cluster.create(event(stuck, *each))
+    time.sleep(3)
     assert detours(cluster, namespace) == []
-    autoscaler_says(cluster, stuck, "karpenter", "FailedScheduling")
+    cluster.create(event(stuck, *SHORTAGES["a full group"]))
     cluster.bound_pods(namespace, 3)
     cluster.patch(f"/apis/apps/v1/namespaces/{namespace}/replicasets/app", {"spec": {"replicas": 5}})
     cluster.bound_pods(namespace, 5)
@@ -194,9 +173,9 @@ def test_what_must_not_be_deleted_is_not_and_an_event_says_why(cluster, controll
     assert {each["involvedObject"]["uid"] for each in told} == {p["metadata"]["uid"] for p in cluster.pods(namespace)}
     assert detours(cluster, namespace) == []
     eventually(lambda: controllers[0].metric("poolfit_stranded_pods", tier="strict") == 1)
-    autoscaler_says(cluster, cluster.get(f"/api/v1/namespaces/{namespace}/pods/bare"), "karpenter", "FailedScheduling")
+    cluster.create(event(cluster.get(f"/api/v1/namespaces/{namespace}/pods/bare"), *SHORTAGES["EKS Auto Mode"]))
     answer = why(cluster, namespace, "bare")
-    assert "karpenter: 1 max node group size reached" in answer
+    assert "no instance type has the required offering" in answer
     assert "nothing is known to replace" in answer
 
 
@@ -232,9 +211,8 @@ def test_a_pod_that_was_admitted_while_the_webhook_was_down_is_mended_in_place(
 def test_the_controllers_account_can_delete_no_pod_that_has_a_node(cluster, install, namespace):
     cluster.create(workload("ReplicaSet", pod(tier="steady")), namespace)
     [running] = cluster.bound_pods(namespace)
-    token = cluster.kubectl("create", "token", "poolfit-controller", "-n", NAMES.namespace).stdout.strip()
-    path = f"{cluster.url}/api/v1/namespaces/{namespace}/pods/{running['metadata']['name']}"
-    response = httpx.delete(path, verify=cluster.trust, headers={"Authorization": f"Bearer {token}"}, trust_env=False)
+    with install.client_of("poolfit-controller") as account:
+        response = account.delete(f"/api/v1/namespaces/{namespace}/pods/{running['metadata']['name']}")
     assert "may delete only pods that have an owner and no node" in response.text
 
 
@@ -278,7 +256,7 @@ def test_a_corrected_policy_gets_a_waiting_pod_made_again_on_its_tier_and_audit_
     eventually(lambda: events(cluster, namespace, "RescueAudited"), "the report")
     assert waiting_pod(cluster, namespace)["metadata"]["uid"] == stuck["metadata"]["uid"]
     kill(controllers[1].process)
-    controllers.pop()
+    install.forget(controllers.pop())
     switch(corrected)
     [running] = cluster.bound_pods(namespace)
     assert running["spec"]["nodeSelector"] == {"pool": "steady"}

@@ -76,7 +76,7 @@ def test_one_object_of_an_absurd_size_costs_no_sight_of_the_others(cluster, inst
     cluster.create(claim("absurd", resources={"requests": {"storage": "100E"}}), namespace)
     try:
         [fresh] = install.start()
-        assert fresh.metric("poolfit_watch_up") == 7
+        assert fresh.metric("poolfit_watch_up") == 8
         eventually(lambda: "passing over Node absurd" in fresh.log.read_text())
         assert "webhook-answers" in doctor(cluster)
     finally:
@@ -191,4 +191,4 @@ def test_with_the_released_rights_it_is_ready_steers_and_says_what_it_cannot_see
     assert findings["pod-missed"]["remedy"].startswith("do not re-create them yet: the webhook cannot see")
 
     cluster.patch(ROLE, {"rules": rules})
-    eventually(lambda: server.metric("poolfit_watch_up") == 7 and "cluster-unseen" not in doctor(cluster))
+    eventually(lambda: server.metric("poolfit_watch_up") == 8 and "cluster-unseen" not in doctor(cluster))

@@ -174,8 +174,8 @@ def test_doctor_reports_a_workload_that_has_drifted(cluster, namespace):
     assert_divided(cluster, namespace, 20)
     assert findings() == {}
     shrink_by_removing("spot", 10)
-    counts = "6 on tier steady for 3, 4 on tier spot for 7"
-    assert findings() == {"split-drifted": f"ReplicaSet {namespace}/app has drifted from split web: {counts}"}
+    counts = "6 on tier steady and 4 on tier spot, and by split web should have 3 and 7"
+    assert findings() == {"split-drifted": f"ReplicaSet {namespace}/app has {counts}"}
     shrink_by_removing("steady", 5)
     assert list(findings()) == ["split-under-floor"]
 

@@ -3,17 +3,19 @@
 import json
 import os
 import subprocess
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 
-from tests.support.commands import run
+from tests.support.commands import findings, run
 from tests.support.control_plane import ControlPlane
 from tests.support.install import NAMES, RELEASED_COMMAND, Install, steady_pods, unpack
 from tests.support.manual import block_with, shell
+from tests.support.moving import stage_in
 from tests.support.pods import pod
-from tests.support.processes import POOLFIT, clean_environment, eventually
+from tests.support.processes import POOLFIT, clean_environment, eventually, kill
 from tests.support.tools import ROOT, tool
 
 PARTS = ("manifests/overlays/gke-tenants", "manifests/components/fail-closed")
@@ -80,9 +82,9 @@ def test_the_upgrade_from_0_2_0_loses_no_pod_and_then_takes_the_new_keys(cluster
         install.mount_policy(policy)
 
         def sees_both_run():
-            findings = json.loads(run("doctor", "-o", "json", "--kubeconfig", cluster.kubeconfig).stdout)
-            codes = {each["code"] for each in findings}
-            return {"rescue-runs", "move-back-runs"} <= codes and all(each["level"] != "fault" for each in findings)
+            found = json.loads(run("doctor", "-o", "json", "--kubeconfig", cluster.kubeconfig).stdout)
+            codes = {each["code"] for each in found}
+            return {"rescue-runs", "move-back-runs"} <= codes and all(each["level"] != "fault" for each in found)
 
         with install.controller():
             eventually(sees_both_run, "doctor to see rescue and moveBack at work")
@@ -90,6 +92,49 @@ def test_the_upgrade_from_0_2_0_loses_no_pod_and_then_takes_the_new_keys(cluster
     validate = [*RELEASED_COMMAND, "validate", mine / "policy.yaml"]
     refusal = subprocess.run(validate, env=clean_environment(PYTHONPATH=tmp_path), capture_output=True, text=True)
     assert (refusal.returncode, "rescue" in refusal.stdout + refusal.stderr) == (1, True)
+
+
+def test_after_0_3_0_detours_and_moves_go_on_and_nothing_is_deleted_until_a_new_webhook_runs(tmp_path):
+    unpack("0.3.0", tmp_path)
+    tiers = {name: {"nodeSelector": {"pool": name}} for name in ("spot", "steady", "misspelt")}
+    tiers["spot"]["overflow"] = {"to": "steady", "after": "1s"}
+    policy = json.dumps({"rescue": {"after": "1s"}, "moveBack": {"minAge": "0s"}, "tiers": tiers})
+    (tmp_path / "cluster").mkdir()
+    with stage_in(tmp_path / "cluster", "controller", "rescue", "move-back", root=tmp_path) as stage:
+        cluster, install, namespace = stage.cluster, stage.install, stage.cluster.add_namespace()
+        cluster.add_node("steady", {"pool": "steady"})
+        cluster.patch(NAMES.policy_path, {"data": {"policy.yaml": policy}})
+        install.mount_policy(policy)
+        install.command = RELEASED_COMMAND
+        [old] = install.start(PYTHONPATH=tmp_path)
+        install.wait_until_called()
+        with install.controller(PYTHONPATH=tmp_path) as controller:
+            eventually(lambda: cluster.client.get(f"{NAMES.leases_path}/poolfit-rescue").is_success, "its Lease")
+            time.sleep(1)
+            stage.deploy(namespace, "web", pod("1", tier="spot"))
+            stage.wait_for(namespace, {"steady": 2})
+            stage.kubelets.works = lambda each, _: each["spec"]["nodeName"] == "steady"
+            cluster.add_node("spot", {"pool": "spot"})
+            eventually(lambda: stage.evicted(namespace) and len(cluster.bound_pods(namespace, 2)) == 2, "a move")
+            kill(controller.process)
+        assert (len(stage.record()["moves"]), install.published()) == (1, {})
+        stage.deploy(namespace, "stuck", pod("1", tier="misspelt"), 1)
+
+        install.command = POOLFIT
+        install.upgrade("manifests/base", CONTROLLER, RESCUE, MOVE_BACK)
+        cluster.kubectl("scale", "deployments", "--all", "--replicas=0", "-n", NAMES.namespace)
+        with install.controller() as controller:
+            eventually(lambda: controller.metric("poolfit_detours", tier="spot", to="steady") == 1, "the detour")
+            stage.kubelets.reset()
+            eventually(lambda: controller.metric("poolfit_moves_total", result="moved") == 1, "the old move to end")
+            time.sleep(3)
+            assert (stage.pools(namespace), stage.witness.made[f"{namespace}/stuck"]) == ({"steady": 1, "spot": 1}, 1)
+            assert "replicas-unknown" in findings(cluster)
+
+            install.start()
+            retire(install, old)
+            eventually(lambda: stage.pools(namespace, "stuck"), "the rescue")
+            eventually(lambda: stage.pools(namespace, "web").get("spot") == 2, "the next replacement")
 
 
 @pytest.mark.thorough
@@ -116,12 +161,9 @@ def test_the_upgrade_from_0_1_0_loses_no_pod_and_keeps_the_certificate(cluster, 
             retire(install, old[1])
 
         assert (install.secret(), install.bundle()) == (secret, bundle)
-        findings = run("doctor", "--kubeconfig", cluster.kubeconfig).stdout
-        assert ("the webhook answered" in findings, "cannot see" in findings, "without a decision" in findings) == (
-            True,
-            False,
-            False,
-        )
+        said = run("doctor", "--kubeconfig", cluster.kubeconfig).stdout
+        assert "the webhook answered" in said
+        assert ("cannot see" in said, "without a decision" in said) == (False, False)
 
 
 def retire(install, replica):

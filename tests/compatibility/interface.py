@@ -53,8 +53,8 @@ def each(argument, cases_of):
     return pytest.mark.parametrize(("release", argument), cases)
 
 
-def decision_on(manifest, namespace, policy):
-    result = admit(manifest, policy, Namespace(**namespace))
+def decision_on(manifest, namespace, policy, **more):
+    result = admit(manifest, policy, Namespace(**namespace), **more)
     return {
         "allowed": result.allowed,
         "outcome": result.outcome,

@@ -9,6 +9,7 @@ from tests.support.commands import run
 from tests.support.control_plane import ControlPlane
 from tests.support.install import NAMES, Install
 from tests.support.pods import admit, record_of
+from webhook.engine.snapshot.snapshot import Help, Snapshot
 from webhook.engine.tiers.slots import MOST_SLOTS
 
 each_policy = each("name", lambda release: release.offered("hashes"))
@@ -37,6 +38,10 @@ def test_a_policy_gives_the_same_decisions_without_a_cluster(release, name):
     # It gave a split's pod without a slot no deletion cost, so a scale-down kept that pod and lost the others.
     for pod in [pod for pod, decision in now.items() if has_lowest_cost(decision) and not has_lowest_cost(before[pod])]:
         assert now.pop(pod)["patch"][:-1] == before.pop(pod)["patch"][:-1]
+    # In 0.3.0 the key `rescue` cancelled `overflow.after`. Now only knowing that no controller runs does that.
+    for pod in [pod for pod in now if now[pod] != before[pod] and policy.rescue_after is not None]:
+        assert "/spec/tolerations" not in [each["path"] for each in now[pod]["patch"]]
+        now[pod] = decision_on(pods[pod]["pod"], pods[pod]["namespace"], policy, snapshot=Snapshot(help=Help.NONE))
     assert now == before
 
 

@@ -44,7 +44,7 @@ class Autoscaler(Background):
     """In a `with` it works by itself, and pools may be changed meanwhile. Without one, call `scan`."""
 
     def __init__(self, cluster, pools, reports=False):
-        """With `reports`, a pod that no pool can serve gets the Cluster Autoscaler's Event."""
+        """With `reports`, a pod that no pool can serve gets the Cluster Autoscaler's Event. No pools are all full."""
         self.pools = list(pools)
         self._cluster, self._reports = cluster, reports
         self._refused = set()
@@ -117,6 +117,7 @@ class Autoscaler(Background):
             for pool in self.pools
             if not pool.can_grow
         }
+        causes = causes if self.pools else {"max node group size reached"}
         message = f"pod didn't trigger scale-up: {', '.join(f'1 {cause}' for cause in sorted(causes))}"
         self._cluster.create(event(pod, "cluster-autoscaler", "NotTriggerScaleUp", message))
 

@@ -12,3 +12,9 @@ def run(*arguments, stdin=None):
     text = stdin if stdin is None or isinstance(stdin, str | bytes) else json.dumps(stdin)
     environment = {"POOLFIT_POLICY": None, "POOLFIT_KUBECONFIG": None}
     return CliRunner().invoke(app, list(map(str, arguments)), input=text, env=environment, catch_exceptions=False)
+
+
+def findings(cluster):
+    """What `poolfit doctor` says, by code."""
+    found = json.loads(run("doctor", "--kubeconfig", cluster.kubeconfig, "-o", "json").stdout)
+    return {each["code"]: each["message"] for each in found}

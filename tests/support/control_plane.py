@@ -5,6 +5,7 @@ import json
 import secrets
 import ssl
 import subprocess
+from contextlib import contextmanager
 
 import httpx
 
@@ -236,6 +237,25 @@ class ControlPlane:
             return len(pods) >= count and pods
 
         return eventually(bound, f"{count} bound pods in {namespace}")
+
+    @contextmanager
+    def refusing(self, namespace, resource, message):
+        """Admission refuses to create these for real, and lets a dry run pass. Does not wait for that to begin."""
+        rule = {"apiGroups": [""], "apiVersions": ["v1"], "resources": [resource], "operations": ["CREATE"]}
+        there = {"matchLabels": {"kubernetes.io/metadata.name": namespace}}
+        check = {"expression": "request.dryRun", "message": message}
+        specs = {
+            "Policy": {
+                "matchConstraints": {"resourceRules": [rule], "namespaceSelector": there},
+                "validations": [check],
+            },
+            "PolicyBinding": {"policyName": namespace, "validationActions": ["Deny"]},
+        }
+        head = {"apiVersion": "admissionregistration.k8s.io/v1", "metadata": {"name": namespace}}
+        for kind, spec in specs.items():
+            self.create(head | {"kind": f"ValidatingAdmission{kind}", "spec": spec})
+        yield
+        self.delete(f"/apis/admissionregistration.k8s.io/v1/validatingadmissionpolicybindings/{namespace}")
 
     def register_webhook(self, server, name="poolfit", **fields):
         """Has the API server call a TLS `Server` for new pods, failing closed. Does not wait for that to begin."""

@@ -51,7 +51,7 @@ class Rollout:
         self._step()
 
     def wait_for_watches(self):
-        eventually(lambda: self.server.metric("poolfit_watch_up") == 8, "the watches", 120)
+        eventually(lambda: self.server.metric("poolfit_watch_up") == 9, "the watches", 120)
 
     def slots(self):
         return sorted(record_of(each).get("slot", -1) for each in self._new)

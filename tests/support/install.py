@@ -10,6 +10,7 @@ import threading
 import time
 from contextlib import contextmanager
 
+import httpx
 import pytest
 import yaml
 
@@ -145,9 +146,9 @@ class Install:
         self.endpoints = self.endpoints + [replica.wait_until_ready() if ready else replica for replica in started]
         return started
 
-    def controller(self):
+    def controller(self, **environment):
         """A replica of the controller component, to be used in a `with`."""
-        return self._run(name := f"{self.names.service}-controller", self.kubeconfig_of(name), {})
+        return self._run(name := f"{self.names.service}-controller", self.kubeconfig_of(name), environment)
 
     def published(self):
         """What the replicas say of themselves, by name."""
@@ -162,6 +163,25 @@ class Install:
         eventually(self.published, "the first replica")
         self.cluster.patch(f"{self.names.leases_path}/poolfit-replicas", change)
 
+    @contextmanager
+    def speaking_for(self, name, replica):
+        self.publish(name, replica)
+        try:
+            yield
+        finally:
+            self.publish(name, None)
+
+    def wait_until_all_run(self, digest, but=None):
+        eventually(lambda: {each["policy"] for name, each in self.published().items() if name != but} == {digest})
+
+    @contextmanager
+    def paused(self, namespace):
+        self.cluster.kubectl("annotate", "namespace", namespace, "poolfit.dev/paused=true")
+        try:
+            yield
+        finally:
+            self.cluster.kubectl("annotate", "namespace", namespace, "poolfit.dev/paused-")
+
     def forget(self, server):
         """Spares a test the wait until a replica that it has killed is taken for dead."""
         for name in self.published():
@@ -169,8 +189,14 @@ class Install:
                 self.publish(name, None)
 
     def kubeconfig_of(self, account):
-        token = self.cluster.kubectl("create", "token", account, "-n", self.names.namespace).stdout
-        return self.cluster.kubeconfig_for(token.strip())
+        return self.cluster.kubeconfig_for(self._token_of(account))
+
+    def client_of(self, account):
+        headers = {"Authorization": f"Bearer {self._token_of(account)}"}
+        return httpx.Client(base_url=self.cluster.url, verify=self.cluster.trust, headers=headers, trust_env=False)
+
+    def _token_of(self, account):
+        return self.cluster.kubectl("create", "token", account, "-n", self.names.namespace).stdout.strip()
 
     def _run(self, deployment, kubeconfig, environment):
         [container] = self.cluster.get(f"/apis/apps/v1/namespaces/{self.names.namespace}/deployments/{deployment}")[

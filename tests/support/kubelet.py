@@ -20,6 +20,23 @@ def app_of(pod):
     return f"{pod['metadata']['namespace']}/{pod['metadata'].get('labels', {}).get('app')}"
 
 
+def quorum(kubelets, needed):
+    """For `Kubelets.works`: once an app has had so many pods, each is ready only while that many run."""
+    formed = set()
+
+    def works(pod, seconds):
+        app = app_of(pod)
+        running = [
+            each for each in kubelets.pods if app_of(each) == app and "deletionTimestamp" not in each["metadata"]
+        ]
+        if len(running) >= needed:
+            formed.add(app)
+            return True
+        return app not in formed
+
+    return works
+
+
 class Kubelets(Background):
     def __init__(self, cluster):
         self._cluster, self._started = cluster, {}

@@ -11,6 +11,7 @@ from tests.support.install import NAMES, Install
 from tests.support.kubelet import Kubelets, Witness, is_ready
 from tests.support.pods import pod, policy, record_of, workload
 from tests.support.processes import eventually
+from tests.support.tools import ROOT
 
 CONTROLLERS = "deployment,replicaset,statefulset,daemonset,job,serviceaccount,disruption,garbagecollector,resourcequota"
 _OWNERS = ("deployments", "replicasets", "statefulsets", "daemonsets")
@@ -21,8 +22,8 @@ class Stage:
     def __init__(self, cluster, install, kubelets, witness):
         self.cluster, self.install, self.kubelets, self.witness = cluster, install, kubelets, witness
 
-    def use(self, content):
-        """Returns when the webhook has the policy."""
+    def use(self, content, but=None):
+        """Returns when every replica has the policy, but the one that is named."""
         text = content if isinstance(content, str) else json.dumps(content)
         self.cluster.patch(NAMES.policy_path, {"data": {"policy.yaml": text}})
         self.install.mount_policy(text)
@@ -30,7 +31,7 @@ class Stage:
             self.install.start()
         probe, digest = pod(tier="?"), policy(text).digest
         eventually(lambda: (record_of(self.cluster.create(probe, dryRun="All")) or {}).get("policy") == digest)
-        eventually(lambda: {each["policy"] for each in self.install.published().values()} == {digest}, "all replicas")
+        self.install.wait_until_all_run(digest, but)
 
     def move(self, *flags):
         """Runs `poolfit move`, and returns its exit code and its report."""
@@ -51,6 +52,9 @@ class Stage:
             record["moves"] = [each | {"until": time.time() - 60} for each in record["moves"]]
             change = {"metadata": {"annotations": {"poolfit.dev/moves": json.dumps(record)}}}
             self.cluster.patch(MOVES, change | {"spec": {"renewTime": "2020-01-01T00:00:00.000000Z"}})
+
+    def forget_back_offs(self):
+        self.cluster.patch(MOVES, {"metadata": {"annotations": {"poolfit.dev/moves": None}}})
 
     def released(self):
         pods = self.cluster.get("/api/v1/pods", labelSelector="poolfit.dev/moving")["items"]
@@ -92,10 +96,12 @@ class Stage:
 
 
 @contextmanager
-def stage_in(folder, *components, api_flags=()):
+def stage_in(folder, *components, api_flags=(), root=ROOT):
     with (
         ControlPlane(folder, controllers=CONTROLLERS, api_flags=api_flags) as cluster,
-        Install(cluster, "manifests/base", *(f"manifests/components/{name}" for name in components)) as install,
+        Install(
+            cluster, root / "manifests/base", *(root / "manifests/components" / name for name in components)
+        ) as install,
         Kubelets(cluster) as kubelets,
         Witness(cluster) as witness,
     ):
