@@ -12,7 +12,7 @@ from tests.support.lanes import Lane, cluster_of
 from tests.support.pods import pod, policy, record_of
 from tests.support.processes import eventually
 from tests.support.server import Server
-from tests.support.workloads import NAMESPACES
+from tests.support.workloads import NAMESPACES, POOL
 from webhook.engine.decide import decide
 from webhook.engine.pod import Namespace, Pod
 
@@ -28,6 +28,8 @@ class Result:
     harm: str = ""
     retried: str = ""
     """What went wrong at first, if the workload was then given the cluster to itself."""
+    waits_for: str = ""
+    """What the policy or the workload itself has it wait for, if that is why it does not run."""
     was_pinned: bool = False
     runs_in_tier: bool = False
     """Whether it also runs when it is pinned, blindly, to the tier that the policy names."""
@@ -73,22 +75,46 @@ def run(cluster, world, workloads, labels=IGNORED):
         return {each.name: Ending(world, each, pods[each.name], nodes) for each in workloads}
 
 
-def differences(cluster, world, plain, steered, may_wait=lambda ending: False):
+def differences(cluster, world, plain, steered, excuse=lambda ending: ""):
     """`plain` has the endings without poolfit, and `steered` runs workloads with it.
 
     Workloads share the cluster, and may fill each other's nodes or bring new ones. So one that waits, or is spread less
-    widely, has it to itself once more without poolfit. Only one that waits gets a second run with poolfit too.
+    widely, has it to itself once more without poolfit, kept by hand to the pools that the policy allows it. Only one
+    that waits gets a second run with poolfit too.
     """
     results = []
     for name, ending in steered([each.workload for each in plain.values() if each.runs]).items():
-        result = Result(ending, ending.misplaced())
-        if not (result.harm or may_wait(ending)) and (loss := _loss(ending, plain[name])):
-            result.retried, alone = loss, run(cluster, world, [ending.workload])[name]
+        result = Result(ending, ending.misplaced(), waits_for=excuse(ending) if ending.unbound else "")
+        if not (result.harm or result.waits_for) and (loss := _loss(ending, plain[name])):
+            fenced, limit = _within_limits(ending)
+            alone = run(cluster, world, [fenced])[name] if fenced else None
+            if limit and not (alone and alone.runs):
+                result.waits_for = limit
+                results.append(result)
+                continue
+            result.retried = loss
             if ending.unbound and alone.runs:
                 result.ending = steered([ending.workload])[name]
             result.harm = result.ending.misplaced() or (_loss(result.ending, alone) if alone.runs else "")
         results.append(result)
     return results
+
+
+def _within_limits(ending):
+    """Returns the workload as it must be written to keep to the policy without poolfit, and the limit that asks it.
+
+    For a strict tier that is the first overflow tier that it was offered, and None if there was none.
+    """
+    workload, rules = ending.workload, policy(ending.world.policy)
+    waiting = next((each for each in ending.pods if "nodeName" not in each["spec"]), None)
+    record = (record_of(waiting) if waiting else None) or {}
+    if (tier := rules.tiers.get(record.get("tier"))) and tier.strict:
+        overflow = rules.tiers[record["overflow"][0]] if record.get("overflow") else None
+        return overflow and replace(workload, pods=[_pinned(each, overflow) for each in workload.pods]), "a strict tier"
+    if closed := ending.closed_pools(workload.pods[0]):
+        fence = [{"key": POOL, "operator": "NotIn", "values": closed}]
+        return replace(workload, pods=[_requiring(each, fence) for each in workload.pods]), "never or namespaces"
+    return workload, ""
 
 
 def _loss(ending, plain):
@@ -158,10 +184,15 @@ def _shape_of(node):
 
 
 def _pinned(manifest, tier):
-    manifest = copy.deepcopy(manifest)
-    spec = manifest["spec"]
     ours = [{"key": key, "operator": "In", "values": list(values)} for key, values in tier.selects.items()]
-    node_affinity = spec.setdefault("affinity", {}).setdefault("nodeAffinity", {})
+    spec = (manifest := _requiring(manifest, ours))["spec"]
+    spec["tolerations"] = [*spec.get("tolerations", ()), *msgspec.to_builtins(list(tier.tolerations))]
+    return manifest
+
+
+def _requiring(manifest, ours):
+    manifest = copy.deepcopy(manifest)
+    node_affinity = manifest["spec"].setdefault("affinity", {}).setdefault("nodeAffinity", {})
     if required := node_affinity.get("requiredDuringSchedulingIgnoredDuringExecution"):
         for term in required["nodeSelectorTerms"]:
             term["matchExpressions"] += ours if term["matchExpressions"] else []
@@ -169,5 +200,4 @@ def _pinned(manifest, tier):
         node_affinity["requiredDuringSchedulingIgnoredDuringExecution"] = {
             "nodeSelectorTerms": [{"matchExpressions": ours}]
         }
-    spec["tolerations"] = [*spec.get("tolerations", ()), *msgspec.to_builtins(list(tier.tolerations))]
     return manifest

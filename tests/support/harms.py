@@ -113,12 +113,24 @@ class Ending:
         pools = [pool for name in own for pool in self.world.pools_of(name)]
         return any(node["metadata"]["labels"][ARCH] == arch for pool in pools for node in pool.possible)
 
+    def closed_pools(self, pod):
+        meta, tiers = pod["metadata"], self.world.policy["tiers"]
+        return [
+            name
+            for name in self.world.pools
+            if {"team": meta["labels"]["team"]} in tiers[name].get("never", ())
+            or not any(fnmatch(f"a-{self.workload.namespace}", each) for each in tiers[name].get("namespaces", "*"))
+        ]
+
     def _closed_tier(self, pod):
-        tier, meta = self.world.policy["tiers"][self._labels(pod)[POOL]], pod["metadata"]
-        is_closed = {"team": meta["labels"]["team"]} in tier.get("never", ()) or not any(
-            fnmatch(meta["namespace"], each) for each in tier.get("namespaces", "*")
+        """A pod that was to get a tier must be kept off the closed ones too, unless it selects one of them itself."""
+        pool, record = self._labels(pod)[POOL], record_of(pod) or {}
+        own = self.workload.pods[0]["spec"]
+        is_kept_off = record.get("reason") not in (None, "missed", "no-tier", "pod-selector") and not any(
+            f'"{key}"' in json.dumps([own.get("nodeSelector"), own.get("affinity", {}).get("nodeAffinity")])
+            for key in self.world.policy["tiers"][pool]["nodeSelector"]
         )
-        return "a closed tier" if is_closed and self._is_our_doing(pod) else ""
+        return "a closed tier" if pool in self.closed_pools(pod) and (is_kept_off or self._is_our_doing(pod)) else ""
 
     def _named_tier(self):
         """By the pod or its namespace, or else by its own selector."""

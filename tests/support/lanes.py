@@ -84,6 +84,10 @@ class Lane:
             found.setdefault(each["metadata"]["labels"][WORKLOAD], []).append(each)
         return found
 
+    def wait_for_pods(self):
+        """Returns once the owners have made all that was submitted."""
+        eventually(lambda: all(len(pods) >= self._expected.get(name, 0) for name, pods in self.pods().items()), "pods")
+
     def settle(self):
         """Returns the pods once the scheduler and the autoscaler have done what they can."""
 

@@ -5,6 +5,7 @@ import time
 from collections import Counter
 from dataclasses import replace
 from datetime import datetime
+from functools import partial
 
 from tests.support.clusters import ARCH, OS, ZONE
 from tests.support.differential import differences, run, sees_initial_nodes
@@ -72,8 +73,9 @@ def spoil(world):
         trouble(pool, tiers[pool.name])
         pool.trouble = trouble.__name__.strip("_").replace("_", " ")
     strict = chance.choice(others).name
-    tiers[strict] = {key: value for key, value in tiers[strict].items() if key not in ("fallback", "overflow")}
-    tiers[strict]["strict"] = True
+    tiers[strict] = {key: value for key, value in tiers[strict].items() if key != "fallback"} | {"strict": True}
+    if world.seed % 2 == 0:
+        tiers[strict].setdefault("overflow", {"to": [next(iter(world.pools))], "after": f"{OVERFLOW_AFTER}s"})
     for workload in world.workloads:
         if chance.random() < 0.5:
             troubled = chance.choice(others).name
@@ -85,10 +87,10 @@ def spoil(world):
     return world
 
 
-def may_wait(ending):
-    """Rescue promises nothing to a pod that nothing safely replaces, or that a strict tier holds."""
+def _lacks_owner(ending):
+    """Rescue promises nothing to a pod that nothing safely replaces."""
     is_replaced = ending.workload.kind != "Pod" and ending.workload.options.get("backoffLimit") != 0
-    return bool(ending.unbound and not is_replaced) or any(_strict_tier(ending.world, each) for each in ending.pods)
+    return "" if is_replaced else "want of an owner"
 
 
 def compare_with_rescue(world, folder):
@@ -104,7 +106,8 @@ def compare_with_rescue(world, folder):
             with install.controller() as controller:
                 install.start()
                 install.wait_until_called()
-                results = differences(cluster, world, plain, lambda some: _rescued(install, world, some), may_wait)
+                eventually(lambda: any("rescues" in each for each in install.published().values()), "the controller")
+                results = differences(cluster, world, plain, partial(_rescued, install, world), _lacks_owner)
             assert not [line for line in controller.log_lines() if "bug" in str(line)]
             return results
 
@@ -126,6 +129,7 @@ def _rescued(install, world, workloads):
             for workload in (each for each in workloads if each.name[-1] in last_digits):
                 history.submitted[workload.name] = time.time()
                 lane.submit(workload)
+            lane.wait_for_pods()
 
         def endings():
             pods, nodes = lane.pods(), lane.nodes()
@@ -134,13 +138,14 @@ def _rescued(install, world, workloads):
 
         def is_over():
             waited = time.time() - max(history.submitted.values())
-            is_quiet = all(not each.unbound or may_wait(each) for each in endings())
+            is_quiet = all(not each.unbound or _lacks_owner(each) or history.is_at_rest(each) for each in endings())
             return waited > (WAITS if is_quiet else _PATIENCE)
 
         submit("0123456")
         with lane.autoscaler:
             history.note(lane.pods())
             kill(install.replicas[0].process)
+            install.forget(install.replicas[0])
             install.stop_replicas()
             submit("78")
             install.start()
@@ -164,6 +169,13 @@ class _History:
             self._seen.setdefault(name, {}).update({each["metadata"]["uid"]: each for each in own})
             self._most_strict[name] = max(self._most_strict[name], len(self._strict(own)))
 
+    def is_at_rest(self, ending):
+        """Whether its waiting pods are on their last rung, and have been for as long as any rung takes."""
+        waiting = [each for each in ending.pods if "nodeName" not in each["spec"]]
+        made = [datetime.fromisoformat(each["metadata"]["creationTimestamp"]).timestamp() for each in waiting]
+        is_limited = all(_strict_tier(self._world, each) or ending.closed_pools(each) for each in waiting)
+        return bool(made) and is_limited and time.time() > max(made) + 4 * WAITS
+
     def judged(self, ending, jobs):
         name = ending.workload.name
         bound_at = [
@@ -181,10 +193,14 @@ class _History:
             "a pod without an owner was deleted": gone and ending.workload.kind == "Pod",
             "its Job failed": any(each["type"].startswith("Fail") for each in status.get("conditions", ())),
             "a pod left a strict tier": len(strict) < self._most_strict[name]
-            or any(not ending.is_on(each, tier) for each, tier in strict if "nodeName" in each["spec"]),
+            or any(not self._keeps_to(tier, each, ending) for each, tier in strict if "nodeName" in each["spec"]),
         }
         seconds = max(bound_at, default=0) - self.submitted[name]
         return replace(ending, fault=", ".join(filter(faults.get, faults)), seconds=seconds, deleted=len(gone))
+
+    def _keeps_to(self, tier, manifest, ending):
+        overflow = self._world.policy["tiers"][tier].get("overflow", {}).get("to", ())
+        return any(ending.is_on(manifest, each) for each in (tier, *overflow))
 
     def _strict(self, pods):
         return [(each, tier) for each in pods if (tier := _strict_tier(self._world, each))]
