@@ -12,7 +12,7 @@ from benchmarks.reviews import application
 from benchmarks.rig import row
 from tests.support.control_plane import ControlPlane
 from tests.support.install import Install
-from tests.support.pods import pod, record_of
+from tests.support.pods import pod, policy, record_of
 from tests.support.processes import eventually, kill
 
 PODS, FEW, WAIT = 2000, 20, 10
@@ -101,5 +101,7 @@ if __name__ == "__main__":
             installed.mount_policy(json.dumps(POLICY))
             installed.start()
             installed.wait_until_called()
+            # Pods are held as if a controller ran, so that one can be started at a chosen moment.
+            installed.publish("absent", {"role": "controller", "policy": policy(POLICY).digest})
             a_few(control_plane, installed)
             many(control_plane, installed)

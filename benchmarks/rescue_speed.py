@@ -10,8 +10,8 @@ from benchmarks.reviews import application
 from benchmarks.rig import row
 from tests.support.autoscaler import Autoscaler
 from tests.support.control_plane import ControlPlane
-from tests.support.install import NAMES, Install
-from tests.support.pods import pod, workload
+from tests.support.install import Install
+from tests.support.pods import pod, policy, workload
 from tests.support.processes import eventually
 
 OWNERS, REPLICAS, WAIT = 200, 10, 10
@@ -46,8 +46,7 @@ def refused(cluster):
 def many(cluster, install):
     """The pods are pinned as if a controller ran, and one starts only when all of them have waited."""
     namespace, total = cluster.add_namespace(), OWNERS * REPLICAS
-    lease = f"/apis/coordination.k8s.io/v1/namespaces/{NAMES.namespace}/leases/poolfit-rescue"
-    cluster.patch(lease, {"spec": {"leaseDurationSeconds": 3600}})
+    install.publish("absent", {"role": "controller", "policy": policy(POLICY).digest, "rescues": True})
     time.sleep(1)
     for number in range(OWNERS):
         template = application()
