@@ -89,7 +89,7 @@ def _additions(pod: Pod, decision: Decision) -> Additions:
         if division.split.keep_on_scale_down and DELETION_COST not in pod.annotations:
             cost = deletion_cost_of(division.slot)
     detour = ("loose" if hold.detour >= LOOSE else str(hold.detour)) if hold.detour else None
-    missing = missing_tolerations(tolerations, demand)
+    missing = missing_tolerations(tolerations, demand) if tolerations else ()
     return Additions(
         selector,
         missing,

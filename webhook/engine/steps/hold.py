@@ -42,7 +42,7 @@ class Hold(Struct, frozen=True, gc=False):
     @property
     def overflow(self) -> tuple[Tier, ...]:
         """The overflow tiers that pass the checks for this pod, whether or not they are open to it yet."""
-        return tuple([rung.tier for rung in self.ladder.rungs if rung.tier])
+        return tuple([rung.tier for rung in self.ladder.rungs if rung.tier]) if self.ladder.rungs else ()
 
 
 def hold_of(
@@ -83,6 +83,8 @@ def hold_of(
         fixed = Cause(Limit.NO_TOLERATIONS, harm)
 
     ladder = ladder_of(pod, tier, overflow, fixed, policy.rescue_after, help)
+    if not (overflow or arrival or doubt or pod.spec.topology_spread_constraints):  # As for most pods.
+        return Hold([own], [own], ladder)
     reached = [each for each in ladder.rungs if each.tier and (each.way is not Way.REMAKING or each.step <= step)]
     for_move = arrival is not None and bool(reached or step or arrival.within)
     if arrival:

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from enum import Enum, StrEnum, auto
 from typing import NamedTuple
 
+from msgspec import Struct
+
 from webhook.engine.pod import Pod, PodSpec
 from webhook.engine.snapshot.detours import LOOSE
 from webhook.engine.snapshot.snapshot import Help
@@ -42,7 +44,7 @@ class Limit(StrEnum):
     NO_CONTROLLER = "no controller runs with the rights for rescue"
 
 
-class Cause(NamedTuple):
+class Cause(Struct, frozen=True, gc=False):
     limit: Limit
     subject: str = ""
 
@@ -50,7 +52,7 @@ class Cause(NamedTuple):
         return self.limit.format(self.subject)
 
 
-class Ladder(NamedTuple):
+class Ladder(Struct, frozen=True, gc=False):
     rungs: tuple[Rung, ...] = ()
     """Those after the pod's own tier."""
     end: Cause | None = None
