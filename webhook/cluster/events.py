@@ -28,10 +28,8 @@ class Events:
     def tell(self, pod: Pod, uid: str, reason: str, message: str, *, warns: bool = False, waited: str = "") -> None:
         """`waited` begins the message on the pod only, since it differs among the owner's pods."""
         namespace, period = pod.meta.namespace or "", int(time.time() // _QUIET_SECONDS)
-        kind, subjects = (
-            "Warning" if warns else "Normal",
-            [(Owner("Pod", pod.meta.name or "", uid, None, "v1"), waited)],
-        )
+        kind = "Warning" if warns else "Normal"
+        subjects = [(Owner("Pod", pod.meta.name or "", uid, None, "v1"), waited)]
         subjects += [(owner, "A pod found no node" if waited else "")] if (owner := owner_of(pod)) else []
         for subject, opening in subjects:
             try:

@@ -68,13 +68,9 @@ class Replicas(NamedTuple):
     @property
     def help(self) -> Help:
         controllers = self.live(CONTROLLER).values()
-        return (
-            Help.REMAKING
-            if any(each.rescues for each in controllers)
-            else Help.TOLERATIONS
-            if controllers
-            else Help.NONE
-        )
+        if any(each.rescues for each in controllers):
+            return Help.REMAKING
+        return Help.TOLERATIONS if controllers else Help.NONE
 
 
 class _Shape(Shape, frozen=True):
@@ -99,9 +95,8 @@ class Publisher:
     def __init__(self, api: Api, installation: Installation, role: str) -> None:
         self._api, self._installation, self._path = api, installation, f"{installation.leases_path}/{NAME}"
         # A container that restarts gets the same name, and so replaces what it said before.
-        self._name = f"{role[0]}{os.getpid()}.{re.sub('[^a-z0-9-]', '-', socket.gethostname().lower())}"[:63].rstrip(
-            ".-"
-        )
+        host = re.sub("[^a-z0-9-]", "-", socket.gethostname().lower())
+        self._name = f"{role[0]}{os.getpid()}.{host}"[:63].rstrip(".-")
         self._lock, self._complaints = threading.Lock(), Complaints()
         self._gone: list[str] = []
         self._is_listed = False

@@ -115,12 +115,9 @@ class Ledger:
                 away.add(pod.key)
 
         def is_needed(detour: Detour) -> bool:
-            tier = policy.tier(detour.tier) if detour.tier else None
-            is_current = policy.rescue_after is not None and detour.fingerprint == (
-                policy.fingerprint(tier) if tier else ""
-            )
             awaits_job = detour.name.startswith("Job/") and time.time() < detour.at + LONGEST_JOB_DELAY
-            return is_current and (awaits_job or detour.key in away or detour.key[:2] in self.waiting_owners)
+            has_pods = detour.key in away or detour.key[:2] in self.waiting_owners
+            return (awaits_job or has_pods) and detour.counts_under(policy)
 
         self._needed_at = {
             key: now if is_needed(detour) else self._needed_at.get(key, now) for key, detour in stored.by_key.items()
@@ -145,14 +142,11 @@ class Ledger:
 
         def may_go(detour: Detour) -> bool:
             surplus = counts[detour.namespace] - counts[namespace]
-            return surplus > 1 or (
-                surplus >= 0 and detour.at < settled_by and detour.key[:2] not in self.waiting_owners
-            )
+            has_settled = detour.at < settled_by and detour.key[:2] not in self.waiting_owners
+            return surplus > 1 or (surplus >= 0 and has_settled)
 
-        dropped = min(
-            filter(may_go, detours.values()), key=lambda each: (-counts[each.namespace], each.at), default=None
-        )
-        if dropped:
+        candidates = filter(may_go, detours.values())
+        if dropped := min(candidates, key=lambda each: (-counts[each.namespace], each.at), default=None):
             del detours[dropped.key]
         return dropped is not None
 

@@ -49,10 +49,8 @@ class MovingBack:
         while not stop.wait(max(pause, 1)):
             if self._live is None or self._live.annotations != annotations_read_by(self._policy.current):
                 following.set()
-                following, self._live = (
-                    threading.Event(),
-                    LiveCensus(self._api, self._view.cluster, self._policy.current),
-                )
+                following = threading.Event()
+                self._live = LiveCensus(self._api, self._view.cluster, self._policy.current)
                 self._live.start(jobs.start, following)
             started = time.thread_time()
             if census := self._census():
@@ -77,12 +75,11 @@ class MovingBack:
                     log.exception("a step of moving pods back failed because of this bug; please report it")
 
     def _census(self) -> Census | None:
-        live = self._live
-        return (
-            live.take(self._view.snapshot(), self._policy.current)
-            if live and live.is_current and self._view.sees_all
-            else None
-        )
+        live = self._current()
+        return live.take(self._view.snapshot(), self._policy.current) if live else None
+
+    def _current(self) -> LiveCensus | None:
+        return live if (live := self._live) and live.is_current and self._view.sees_all else None
 
     def _judge_all(self, census: Census) -> None:
         counts, astray, consent = Counter[tuple[str, str]](), {}, _options(census.policy.move_back).consent
@@ -103,7 +100,7 @@ class MovingBack:
     def _step(self) -> bool:
         """Returns whether there is work. Once `moveBack` is gone, the moves under way are still brought to an end."""
         mover, journal, settings = self._mover, self._mover.journal, self._policy.current.move_back
-        if not (self._live and self._live.is_current and self._view.sees_all):
+        if not self._current():
             return False
         journal.read()
         leads = journal.leads()
@@ -123,13 +120,8 @@ class MovingBack:
     def _count(self, move: Move) -> None:
         if move.phase is Phase.BEGUN or move.ending is not Ending.CALLED_OFF:
             self._metrics.moves.labels(label_of(self._policy.current.tier(move.tier or "")), move.ending).inc()
-            log.info(
-                "move of pod %s/%s to tier %s: %s",
-                move.workload.namespace,
-                move.pod,
-                move.tier,
-                move.cause or move.ending,
-            )
+            result = move.cause or move.ending
+            log.info("move of pod %s/%s to tier %s: %s", move.workload.namespace, move.pod, move.tier, result)
 
 
 def _options(settings: MoveBack | None) -> MoveOptions:

@@ -126,8 +126,7 @@ class Climb:
         """Finds the first detour that would help: the one that is recorded, a new decision, or a later rung."""
         tier, after, anew = self.decision.tier, self._policy.rescue_after, self._detour(0)
         opened, recorded = [self.origin] if self.origin else [], self._snapshot.detours.get(anew.key)
-        if not (recorded and recorded.fingerprint == anew.fingerprint and after is not None):
-            recorded = None
+        recorded = recorded if recorded and recorded.counts_under(self._policy) else None
         if recorded and self._helps(self._decided(self._submitted, recorded)):
             # A pod that is younger than the detour shows that the webhook does not follow it. The wait then
             # doubles with each replacement, so that pods are never deleted in a quick loop.

@@ -38,10 +38,8 @@ def run_controller(api: Api, path: Path | None, installation: Installation, stat
         jobs.start("steps", partial(Controller(api, view, ledger, policy, metrics).run, stop))
         jobs.start("policy", partial(policy.run, stop))
         jobs.start("oversight", partial(Oversight(api, installation, view, metrics).run, jobs, stop))
-        moving, publisher = (
-            MovingBack(api, installation, view, policy, metrics),
-            Publisher(api, installation, CONTROLLER),
-        )
+        moving = MovingBack(api, installation, view, policy, metrics)
+        publisher = Publisher(api, installation, CONTROLLER)
 
         def rescues() -> bool:
             return policy.current.rescue_after is not None

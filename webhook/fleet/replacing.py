@@ -66,23 +66,16 @@ def unknown_to_replace(owner: Owner) -> str:
 
 def failure_to_create(owner: Object) -> str | None:
     conditions = (owner.get("status") or {}).get("conditions") or ()
-    return next(
-        (
-            each.get("message", "")
-            for each in conditions
-            if (each["type"], each["status"]) == ("ReplicaFailure", "True")
-        ),
-        None,
-    )
+    failures = (each for each in conditions if (each["type"], each["status"]) == ("ReplicaFailure", "True"))
+    return next((each.get("message", "") for each in failures), None)
 
 
 def harm_to(owner: Object, waiting: int) -> Objection | None:
     """Says what it would cost the owner to lose its `waiting` pods that have no node, if that is too much."""
     spec, status = owner["spec"], owner.get("status") or {}
     if owner["kind"] == "StatefulSet":
-        is_held_back = spec["updateStrategy"]["type"] == "OnDelete" and status.get("updatedReplicas") != status.get(
-            "replicas"
-        )
+        is_updating = status.get("updatedReplicas") != status.get("replicas")
+        is_held_back = is_updating and spec["updateStrategy"]["type"] == "OnDelete"
         return Objection("its StatefulSet would update it, which is left to a person") if is_held_back else None
     if owner["kind"] != "Job":
         return None

@@ -69,9 +69,8 @@ def _check_moves(journal: Journal, census: Census) -> Iterator[Finding]:
     journal.read()
     tended = {move.uid for move in journal.record.moves if time.time() < move.until}
     for workload, pods in sorted(census.workloads.items()):
-        for pod in (
-            each for each in pods if each.template.is_released and not each.is_stopping and each.uid not in tended
-        ):
+        released = (each for each in pods if each.template.is_released and not each.is_stopping)
+        for pod in (each for each in released if each.uid not in tended):
             message = f"{workload}: a move that was broken off has left pod {pod.name} outside its ReplicaSet"
             yield fault("pod-released", message, "`poolfit move --apply`, or any controller, gives it back", *workload)
     for road in sorted(road for road, brake in journal.record.brakes.items() if brake.is_on):

@@ -92,10 +92,8 @@ class Application:
             self._begin()
         released = [pod for pods in census.workloads.values() for pod in pods if pod.template.is_released]
         journal.claim()
-        give_back_all(
-            self._api,
-            forgotten_among((f"{p.namespace}/{p.name}" for p in released if not p.is_stopping), journal.record),
-        )
+        serving = (f"{pod.namespace}/{pod.name}" for pod in released if not pod.is_stopping)
+        give_back_all(self._api, forgotten_among(serving, journal.record))
         self._drop_what_is_in_place(census)
         has_time = not self._is_stopping and time.monotonic() < self._advanced_at + options.patience
         left = self._left() if has_time else []
@@ -121,20 +119,21 @@ class Application:
         record, listing = self._mover.journal.record, self._listing
         for entry in listing.to_move:
             record.histories.pop(str(entry.workload), None)
-            record.brakes.pop(road_to(self._policy.tier(entry.tier) if entry.tier else None, self._policy), None)
+        for road in self._roads():
+            record.brakes.pop(road, None)
         self._mover.journal.write()
         give_slots(self._api, listing.slotted, self._policy.digest)
         self._inherited = {move.id: move.until for move in record.moves}
 
+    def _roads(self) -> set[str]:
+        names = {entry.tier for entry in self._listing.to_move}
+        return {road_to(self._policy.tier(name) if name else None, self._policy) for name in names}
+
     def _heed_objections(self) -> None:
         record = self._mover.journal.record
-        roads = {
-            road_to(self._policy.tier(each.tier) if each.tier else None, self._policy) for each in self._listing.to_move
-        }
+        is_braked = any(record.brake(road).is_on for road in self._roads())
         disagreement = self._cluster.replicas.disagreement(self._policy.digest)
-        if not self._is_stopping and (
-            cause := BRAKED if any(record.brake(road).is_on for road in roads) else disagreement
-        ):
+        if not self._is_stopping and (cause := BRAKED if is_braked else disagreement):
             self._listing.notes.append(f"Stopped: {cause}.")
             self._is_stopping = True
         for move in self._mover.journal.own if disagreement else ():

@@ -56,9 +56,8 @@ def _left_behind(count: int, listing: Listing, applied: bool) -> Text:
     selection = listing.selection
     nodes = f"the nodes with {' or '.join(map('='.join, selection.node_labels))}"
     whose = f" of namespace {selection.namespace}" if selection.namespace else ""
-    others = f", beside {counted(listing.going_with_nodes, 'pod')} of DaemonSets and the like" * bool(
-        listing.going_with_nodes
-    )
+    going = listing.going_with_nodes
+    others = f", beside {counted(going, 'pod')} of DaemonSets and the like" if going else ""
     verb = "left" if applied else "would be left"
     return Text(printable(f"{counted(count, 'pod') if count else 'No pod'}{whose} {verb} on {nodes}{others}."), "bold")
 

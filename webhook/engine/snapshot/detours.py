@@ -1,6 +1,7 @@
 """Detours: the owners whose new pods start on a later rung of their ladder, because earlier pods found no node."""
 
 from webhook.engine.pod import View
+from webhook.engine.tiers.policy import Policy
 
 DETOUR = "poolfit.dev/detour"
 """The label of a pod that was admitted by a detour. The controller ends a detour when no such pod needs it."""
@@ -27,3 +28,7 @@ class Detour(View, frozen=True, omit_defaults=True):
     @property
     def key(self) -> Key:
         return self.namespace, self.owner, self.tier
+
+    def counts_under(self, policy: Policy) -> bool:
+        tier = policy.tier(self.tier) if self.tier else None
+        return policy.rescue_after is not None and self.fingerprint == (policy.fingerprint(tier) if tier else "")

@@ -141,5 +141,4 @@ def _overflow(tier: Tier, trial: Trial, policy: Policy) -> tuple[Tier, ...]:
 def _step_of(pod: Pod, tier: Tier, trial: Trial, policy: Policy, snapshot: Snapshot) -> int:
     owner = owner_of(pod)
     detour = snapshot.detours.get((trial.demand.namespace, owner.uid, tier.name)) if owner else None
-    is_current = detour and policy.rescue_after is not None and detour.fingerprint == policy.fingerprint(tier)
-    return detour.step if detour and is_current else 0
+    return detour.step if detour and detour.counts_under(policy) else 0

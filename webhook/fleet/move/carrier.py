@@ -205,9 +205,8 @@ class Carrier:
         owner = read_owner(self._api, namespace, move.owner)
         if not isinstance(owner, Objection) and not why_not_at_once(self._api, owner, held[0][1], move.at):
             for pod, _ in held:
-                if (found := self._api.find(PODS.path_of(f"{namespace}/{pod.name}"))) and "nodeName" not in found[
-                    "spec"
-                ]:
+                found = self._api.find(PODS.path_of(f"{namespace}/{pod.name}"))
+                if found and "nodeName" not in found["spec"]:
                     evict(self._api, found)
         return True
 

@@ -101,9 +101,8 @@ class Prospector:
         rehearsal = self._rehearsals[key]
         if refusal := rehearsal.objection(needs_decision=False):
             return refusal
-        made = rehearsal.pod or self._census.defaults.pod(
-            msgspec.convert(new_pod(owner, ordinal), Pod), running.namespace
-        )
+        defaults = self._census.defaults
+        made = rehearsal.pod or defaults.pod(msgspec.convert(new_pod(owner, ordinal), Pod), running.namespace)
         sizes = {name: getattr(made.spec, name) for name in ("containers", "init_containers", "resources", "overhead")}
         pod = replace(verdict.pod, spec=replace(verdict.pod.spec, **sizes))
         return self._other_decision(judged, pod) or Prospect(pod, owner, gap, rehearsal, budget)
@@ -111,18 +110,15 @@ class Prospector:
     def _other_decision(self, judged: Judged, pod: Pod) -> Objection | None:
         """A pod that was resized in place is replaced at its template's size, and that may be for another tier."""
         census, was = self._census, judged.verdict.decision
-        namespace, slot = (
-            census.snapshot.namespace(judged.running.namespace),
-            was.division.slot if was.division else None,
-        )
+        namespace = census.snapshot.namespace(judged.running.namespace)
+        slot = was.division.slot if was.division else None
         now = decide(pod, namespace, census.policy, replace(census.snapshot, detours={}), slot=slot, changes=False)
         is_alike = (now.tier, now.outcome) == (was.tier, was.outcome)
         return None if is_alike else Objection(f"its replacement would differ from it: {now.message}")
 
     def _gap(self, judged: Judged, owner: Object, exclusive: list[str]) -> str | None:
-        above: Object = next(
-            (each for each in owner["metadata"].get("ownerReferences", ()) if each.get("controller")), {}
-        )
+        references = owner["metadata"].get("ownerReferences", ())
+        above: Object = next((each for each in references if each.get("controller")), {})
         if above.get("kind") != "Deployment" or TEMPLATE_HASH not in owner["spec"]["selector"].get("matchLabels", ()):
             return f"it belongs to a {above.get('kind') or owner['kind']}"
         deployment = self._owner(judged.running.namespace, msgspec.convert(above, Owner))
@@ -148,10 +144,9 @@ class Prospector:
             with occupancy.supposing(as_released(old), node, 1):
                 beside = Fit(occupancy, judged.verdict.pod).shunned
         nodes = [each for each in occupancy.nodes.values() if each.matches(decision.added.preferred_nodes)]
+        declared = decision.tier.labels if decision.tier else {}
         for key in {key for key, _ in beside - without} - {HOSTNAME}:
-            domains = {each.labels.get(key, "") for each in nodes}.union(
-                decision.tier.labels.get(key, ()) if decision.tier else ()
-            )
+            domains = {each.labels.get(key, "") for each in nodes}.union(declared.get(key, ()))
             if all((key, domain) in beside for domain in domains):
                 return False
         return True
@@ -173,12 +168,8 @@ class Prospector:
 
 def _unknown_room(template: Object, judged: Judged) -> str | None:
     """Names what the scheduler, or another, would go by, and poolfit's search for room does not."""
-    ports = [
-        port
-        for key in ("containers", "initContainers")
-        for each in template.get(key, ())
-        for port in each.get("ports", ())
-    ]
+    containers = [*template["containers"], *template.get("initContainers", ())]
+    ports = [port for each in containers for port in each.get("ports", ())]
     demand = judged.verdict.decision.demand
     unknown = {
         "resourceClaims": template.get("resourceClaims") or (demand and demand.devices),

@@ -158,9 +158,8 @@ class Starter:
 
     def _ask_for_room(self, pod: Judged, prospect: Prospect, berth: Berth) -> Objection:
         workload = pod.running.template.workload
-        if (
-            placeholder := self._placeholders.known.get(name_for(workload))
-        ) and time.time() > placeholder.created + LIFETIME:
+        placeholder = self._placeholders.known.get(name_for(workload))
+        if placeholder and time.time() > placeholder.created + LIFETIME:
             self._placeholders.remove_for(workload)
             if placeholder.node:  # A node was bought that does not take the pod, and that must not go on.
                 self._journal.record.back_off(workload, self._options.min_age)
@@ -212,10 +211,8 @@ class Starter:
 
     def _runs_our_image(self, node: str | None) -> bool:
         """A placeholder that cannot start on another system or architecture would say nothing of the tier."""
-        nodes, webhook = (
-            self._census.nodes,
-            WorkloadName("Deployment", self._installation.namespace, self._installation.service),
-        )
+        nodes = self._census.nodes
+        webhook = WorkloadName("Deployment", self._installation.namespace, self._installation.service)
         hosts = [nodes[pod.node].labels for pod in self._census.live(webhook) if pod.node in nodes]
         labels = nodes[node or ""].labels
         return not hosts or any(all(each.get(key) == labels.get(key) for key in (OS, ARCH)) for each in hosts)

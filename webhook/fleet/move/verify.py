@@ -24,10 +24,8 @@ def old_pod(move: Move, census: Census) -> Running | None:
 
 def newcomers(move: Move, census: Census) -> list[Running]:
     """Returns the pods that the owner has made since the move began, the oldest first."""
-    pods, (newest, known) = (
-        [pod for pod in census.live(move.workload) if pod.template.owner == move.owner.uid],
-        move.newest,
-    )
+    pods = [pod for pod in census.live(move.workload) if pod.template.owner == move.owner.uid]
+    newest, known = move.newest
     if move.owner.kind == "StatefulSet":
         return [pod for pod in pods if pod.name == move.pod and pod.uid != move.uid]
     younger = (pod for pod in pods if pod.created >= newest and pod.uid[-6:] not in known)
@@ -58,9 +56,8 @@ def fault_of(move: Move, replacement: Running | None, census: Census, patience: 
 def unsteadiness_of(move: Move, pod: Running, what: str, deadline: float) -> Upshot | None:
     """Also notes when the pod is first seen ready. One that crashes and is back between two looks has a later time."""
     if move.ready:
-        return (
-            None if pod.ready_since == move.ready[0] else Upshot(Ending.NOT_READY, f"{what} failed after it was ready")
-        )
+        is_steady = pod.ready_since == move.ready[0]
+        return None if is_steady else Upshot(Ending.NOT_READY, f"{what} failed after it was ready")
     if pod.ready_since is not None:
         move.ready = pod.ready_since, time.time()
     elif time.time() > deadline:
@@ -76,9 +73,9 @@ def _why_missing(move: Move, census: Census, api: Api, *, is_overdue: bool) -> U
     if move.owner.kind == "StatefulSet" and old_pod(move, census):
         return None
     owner = read_owner(api, move.workload.namespace, move.owner)
-    if isinstance(owner, Objection) or owner["spec"].get("replicas", 1) <= len(census.live(move.workload)) - bool(
-        move.replacement and newcomers(move, census)
-    ):
+    # A newcomer here is the owner's second try, after the replacement has gone.
+    others = len(census.live(move.workload)) - bool(move.replacement and newcomers(move, census))
+    if isinstance(owner, Objection) or owner["spec"].get("replicas", 1) <= others:
         return Upshot(Ending.UNREPLACED, "its workload has shrunk, or is gone")
     if move.replacement:
         return Upshot(Ending.NOT_READY, "its replacement has gone again")
