@@ -102,6 +102,25 @@ def test_no_pod_is_deleted_whose_replacement_admission_would_refuse(stage, names
     assert waiting(stage, namespace, 21) == before
 
 
+@pytest.mark.parametrize(("cpu", "is_rescued"), [("100m", True), ("200m", False)])
+def test_under_a_full_quota_a_pod_is_deleted_only_if_its_replacement_is_no_larger(stage, namespace, cpu, is_rescued):
+    def limits(cpu):
+        return {"spec": {"limits": [{"type": "Container", "default": {"cpu": cpu}, "defaultRequest": {"cpu": cpu}}]}}
+
+    stage.cluster.create({"kind": "LimitRange", "metadata": {"name": "a"}, **limits("100m")}, namespace)
+    stage.cluster.kubectl("create", "quota", "a", "--hard=cpu=300m,limits.cpu=300m,pods=3", "-n", namespace)
+    stage.use(PATIENT)
+    stage.deploy(namespace, "web", pod(tier="spot"), 3)
+    before = waiting(stage, namespace, 3)
+    stage.cluster.patch(f"/api/v1/namespaces/{namespace}/limitranges/a", limits(cpu))
+    stage.use(QUICK)
+    if is_rescued:
+        stage.wait_for(namespace, {"on-demand": 3})
+    else:
+        told(stage, namespace, "exceeded quota")
+        assert waiting(stage, namespace, 3) == before
+
+
 def test_one_pod_goes_first_and_no_other_if_its_replacement_is_refused_unforeseen(stage, namespace):
     before = pinned_to_spot(stage, namespace, 21)
     with stage.cluster.refusing(namespace, "pods", "it is real"):

@@ -56,14 +56,15 @@ class Actor:
             whose = f"tier {target}" if target else "its partner"
             self._tell(waiting, "Mended", f", so the pod now has the tolerations of {whose}")
 
-    def delete(self, waiting: Waiting, step: Recreate, policy: Policy) -> None:
+    def delete(self, waiting: Waiting, step: Recreate, policy: Policy) -> bool:
         options = {"preconditions": {"uid": waiting.uid, "resourceVersion": waiting.version}}
-        if self._call("DELETE", waiting, options, {}):
+        if is_deleted := self._call("DELETE", waiting, options, {}):
             to = destination(step.detour, policy)
             self._metrics.recreated.labels(label_of(step.origin), to).inc()
             how = _HOW.get(to, f"open to tier {to} too")
             where = f" on tier {waiting.record.tier}" * waiting.record.applied
             self._tell(waiting, "Detoured", f"{where}, so poolfit deleted the pod, and its replacement is {how}")
+        return is_deleted
 
     def advise(self, waiting: Waiting, step: Advise) -> None:
         log.warning("pod %s: %s", waiting.key, step.message)

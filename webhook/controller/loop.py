@@ -144,8 +144,8 @@ class Controller:
         else:
             for plan in (alike[pod.uid] for pod in pods):
                 now = Climb(plan.waiting, plan.basis.namespace, plan.basis.policy, self._view.snapshot()).next_step()
-                if now == plan.step and self._may_delete(plan, step):
-                    self._actor.delete(plan.waiting, step, plan.basis.policy)
+                is_due = now == plan.step and self._may_delete(plan, step)
+                if is_due and self._actor.delete(plan.waiting, step, plan.basis.policy):
                     self._remaker.tried.add(step.detour)
                 else:
                     plan.made_at = 0

@@ -4,7 +4,7 @@ import threading
 import time
 from collections import Counter
 
-from webhook.cluster.api import Api, Object
+from webhook.cluster.api import Api
 from webhook.controller.steps import Recreate
 from webhook.controller.waiting import Waiting
 from webhook.engine.snapshot.detours import Detour
@@ -34,13 +34,10 @@ class Remaker:
             return owner
         if (harm := harm_to(owner, waiting)) or not step.is_recorded:
             return harm
-        return why_not_at_once(self._api, owner, pod.pod, step.detour.at) or self._refusal(
-            owner, ordinal_of(pod.pod, reference), step
-        )
-
-    def _refusal(self, owner: Object, ordinal: int | None, step: Recreate) -> Objection | None:
-        rehearsal = rehearse(self._api, owner, ordinal)
-        if rehearsal.lacks_quota and not has_overdrawn_quota(self._api, owner["metadata"]["namespace"]):
+        if objection := why_not_at_once(self._api, owner, pod.pod, step.detour.at):
+            return objection
+        rehearsal = rehearse(self._api, owner, ordinal_of(pod.pod, reference))
+        if rehearsal.lacks_only_share_of(pod.pod.spec) and not has_overdrawn_quota(self._api, pod.namespace):
             return None
         return rehearsal.objection(needs_decision=step.origin is not None) or (None if rehearsal.pod else UNREHEARSED)
 

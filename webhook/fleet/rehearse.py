@@ -1,15 +1,20 @@
 """Tries a pod's replacement as a dry run. What admission let in months ago, it may refuse or enlarge today."""
 
+import re
 from typing import NamedTuple
 
 import msgspec
+from msgspec.structs import replace
 
 from webhook.cluster.api import Api, ClusterError, Object
-from webhook.engine.pod import Pod
-from webhook.engine.quantity import parse_milli
+from webhook.engine.pod import Container, Pod, PodSpec, Requirements
+from webhook.engine.quantity import parse_milli, parse_resources
+from webhook.engine.size import pod_size
 from webhook.engine.tiers.slots import POD_INDEX
 from webhook.fleet.location import Location
 from webhook.fleet.objection import Objection
+
+_OVER_QUOTA = re.compile(r"exceeded quota: \S+, requested: (\S+), used: ")
 
 
 class Rehearsal(NamedTuple):
@@ -17,10 +22,17 @@ class Rehearsal(NamedTuple):
     """As admission would leave it. None if it was refused, or if the caller may not create pods."""
     refusal: str = ""
 
-    @property
-    def lacks_quota(self) -> bool:
-        """Quotas are checked last, so all else has let such a pod in."""
-        return "exceeded quota: " in self.refusal
+    def lacks_only_share_of(self, spec: PodSpec) -> bool:
+        """Whether a quota refuses it no more than a pod with this spec holds. Quotas are checked after all else."""
+        if (wanted := _OVER_QUOTA.search(self.refusal)) is None:
+            return False
+        requests, limits = pod_size(spec), pod_size(_limits_as_requests(spec))
+        for key, _, amount in (each.partition("=") for each in wanted[1].split(",")):
+            name = key.removeprefix("limits.").removeprefix("requests.")
+            held = limits if key.startswith("limits.") else requests
+            if name not in ("pods", "count/pods") and parse_resources({name: amount})[name] > held.get(name, 0):
+                return False
+        return True
 
     def objection(self, *, needs_decision: bool) -> Objection | None:
         if self.refusal:
@@ -41,6 +53,16 @@ def rehearse(api: Api, owner: Object, ordinal: int | None) -> Rehearsal:
         if error.status is None:
             raise
         return Rehearsal(refusal="" if 'cannot create resource "pods"' in str(error) else str(error).partition(": ")[2])
+
+
+def _limits_as_requests(spec: PodSpec) -> PodSpec:
+    def limited(containers: list[Container] | None) -> list[Container]:
+        return [
+            replace(each, resources=each.resources and Requirements(limits=each.resources.limits))
+            for each in containers or ()
+        ]
+
+    return replace(spec, containers=limited(spec.containers), init_containers=limited(spec.init_containers))
 
 
 def has_overdrawn_quota(api: Api, namespace: str) -> bool:
