@@ -2,6 +2,7 @@
 
 import signal
 import subprocess
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -153,6 +154,37 @@ def test_on_a_pool_where_pods_fail_two_moves_are_undone_and_no_more_are_tried(st
     code, done = stage.move("--apply", "--wait", "3s", "--settle", "4s")
     assert (code, "a placeholder on its tier" in reasons(done["move"])["db"]) == (1, True)
     assert (stage.evicted(namespace), stage.placeholders()) == ([], [])
+
+
+def test_pods_that_crash_only_after_they_have_settled_stop_the_move_too(stage, namespace):
+    for name in "abcdefgh":
+        stage.deploy(namespace, name, pod("100m"))
+    to_green(stage, namespace, 16)
+    stage.kubelets.works = lambda each, seconds: not on_green(each) or seconds < 5
+    code, done = stage.move("--apply", "--settle", "3s")
+    assert (code, done["notes"]) == (1, ["Stopped: two moves to its tier have failed in a row."])
+    assert "has failed since" in reasons(done["move"])["a"]
+    assert len(stage.evicted(namespace)) < 16
+
+
+def test_a_quorum_of_two_is_not_left_without_its_second_member(stage, namespace):
+    stage.deploy(namespace, "db", pod("100m"), 2, "StatefulSet")
+    to_green(stage, namespace, 2)
+    time.sleep(1)  # A pod's age is kept in seconds.
+    arrived = {}
+
+    def works(each, seconds):
+        """Both members are ready 2 s after the later one has its node."""
+        members = [p["metadata"] for p in stage.kubelets.pods if p["metadata"]["namespace"] == namespace]
+        if on_green(each) and each["metadata"] in members:
+            arrived.setdefault("at", time.monotonic())
+        is_whole = len(members) == 2 and not any("deletionTimestamp" in meta for meta in members)
+        return each["metadata"] not in members or (is_whole and time.monotonic() > arrived.get("at", 0) + 2)
+
+    stage.kubelets.works = works
+    code, done = stage.move("--apply", "--wait", "20s")
+    assert (code, [each["moved"] for each in done["move"]]) == (1, [True, False])
+    stage.wait_for(namespace, {"blue": 1, "green": 1})
 
 
 def test_a_replacement_that_finds_no_room_costs_nothing_and_a_pod_stays_if_that_cannot_be_known(stage, namespace):

@@ -7,41 +7,11 @@ from msgspec.structs import replace
 
 from tests.support.clusters import HOST, OS, claim, node, volume
 from tests.support.fleet import Fleet, report, stamp
+from tests.support.moves import BLUE, GREEN, SETTLING, SPLIT, SPOT, on, on_blue, proven
 from tests.support.pods import pod
 from webhook.cluster.api import ClusterError
 from webhook.controller.move_back import goes_back
 from webhook.fleet.move.starter import NO_ROOM, MoveOptions
-
-SETTLING = MoveOptions(5, settle=30)
-
-
-def on(pool, **more):
-    return {"nodeSelector": {"pool": pool}, "elastic": True, **more}
-
-
-BLUE, GREEN = ({"defaultTier": "apps", "tiers": {"apps": on(pool)}} for pool in ("blue", "green"))
-SPOT = {"defaultTier": "spot", "tiers": {"spot": on("spot", overflow={"to": "steady"}), "steady": on("steady")}}
-FLOOR = [{"tier": "steady", "percent": 0, "atLeast": 2}, {"tier": "spot", "percent": 100}]
-SPLIT = {"defaultTier": "mixed", "tiers": SPOT["tiers"] | {"mixed": {"split": FLOOR}}}
-
-
-def on_blue(*owners, green=16, replicas=2, **how):
-    """Workloads that belong on green, which has a node of so many CPUs."""
-    fleet = Fleet(GREEN, node("blue", cpu=16), *[node("green", cpu=green)] * bool(green))
-    for owner in owners:
-        fleet.deploy(owner, ["blue-1"] * replicas, admitted_by=BLUE, **how)
-    return fleet
-
-
-def proven(fleet, later):
-    """Has a move succeed, so that later ones need not go alone."""
-    fleet.deploy("first", ["green-1", "blue-1"], admitted_by=BLUE)
-    fleet.step(wants=lambda each: each.running.name == "first-1")
-    fleet.add("first", "green-1")
-    fleet.step(wants=lambda _: False)
-    later(1)
-    assert (fleet.evicted.pop(), fleet.endings.pop(), bool(fleet.pods.pop("first-1"))) == ("first-1", "moved", True)
-    return fleet
 
 
 @pytest.mark.parametrize(
@@ -96,7 +66,7 @@ def test_only_a_workloads_first_replacement_settles_and_each_later_move_needs_th
         later(2)
     report(made[0], True)  # It has crashed and come back.
     fleet.step(SETTLING, times=1)
-    assert (fleet.moves, fleet.objection("web")) == ([], "an earlier replacement has failed since it was ready")
+    assert (fleet.moves, fleet.objection("web")) == ([], "a replacement has failed since it was ready")
 
 
 @pytest.mark.parametrize(

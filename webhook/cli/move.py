@@ -128,8 +128,9 @@ def _label(text: str) -> tuple[str, str]:
 
 
 def _apply(application: Application, listing: Listing) -> None:
-    # A shell has its background jobs ignore SIGINT, and moves must be undone there too.
-    for number in (signal.SIGINT, signal.SIGTERM):
+    # A shell has its background jobs ignore SIGINT, and moves must be undone there too. Under nohup the run goes on.
+    hangup = [each for each in signal.Signals if each.name == "SIGHUP" and signal.getsignal(each) != signal.SIG_IGN]
+    for number in (signal.SIGINT, signal.SIGTERM, *hangup):
         with suppress(ValueError):  # Only the main thread may handle signals.
             signal.signal(number, signal.default_int_handler)
     # The display and the report already say what cannot be followed.

@@ -22,6 +22,12 @@ class WorkloadName(NamedTuple):
     def __str__(self) -> str:
         return f"{self.kind} {self.namespace}/{self.name}"
 
+    @classmethod
+    def parsed(cls, text: str) -> "WorkloadName":
+        kind, _, rest = text.partition(" ")
+        namespace, _, name = rest.partition("/")
+        return cls(kind, namespace, name)
+
 
 def edited_owner(own: WorkloadName, meta: Metadata) -> WorkloadName:
     """Returns the workload that a person would edit. The name of the pod's owner reveals it, without a lookup."""

@@ -17,7 +17,7 @@ from webhook.fleet.census import Census
 from webhook.fleet.live_census import LiveCensus
 from webhook.fleet.move.carrier import BRAKED, Scene
 from webhook.fleet.move.evict import why_not_whole
-from webhook.fleet.move.mover import Mover
+from webhook.fleet.move.mover import FAILED_SINCE, Mover
 from webhook.fleet.move.placeholders import name_for
 from webhook.fleet.move.record import Ending, Move, Phase
 from webhook.fleet.move.release import forgotten_among, give_back_all
@@ -139,6 +139,10 @@ class Application:
         for move in self._mover.journal.own if disagreement else ():
             self._mover.carrier.call_off(move, disagreement or "")
         self._mover.journal.write()
+        for entry in (
+            each for each in self._listing.to_move if each.moved and each.workload in self._mover.failed_late
+        ):
+            entry.fail(f"it was evicted, but {FAILED_SINCE}")
         for entry in self._left():
             objection = self._mover.objections.get(entry.workload)
             if (objection and not objection.passes) or time.time() < record.history(entry.workload).not_before:

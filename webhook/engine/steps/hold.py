@@ -11,7 +11,7 @@ from webhook.engine.nodes.node_kind import HOSTNAME
 from webhook.engine.pod import Pod, PodSpec
 from webhook.engine.snapshot.arrivals import arrival_of
 from webhook.engine.snapshot.detours import LOOSE
-from webhook.engine.snapshot.snapshot import Snapshot
+from webhook.engine.snapshot.snapshot import Help, Snapshot
 from webhook.engine.steps.anywhere import without_selector
 from webhook.engine.steps.judge_tier import Trial, is_own_choice
 from webhook.engine.steps.ladder import Cause, Ladder, Limit, Way, counting_closed_pools, ladder_of
@@ -68,7 +68,7 @@ def hold_of(
     if not (doubt or fixed):
         doubt = shared if isinstance(shared, str) else _doubt_about(pod.spec, naming, trial)
     arrival = arrival_of(pod, demand.namespace, snapshot.arrivals) if snapshot.arrivals and not doubt else None
-    arrival = arrival if arrival and arrival.tier == tier.name else None
+    arrival = arrival if arrival and arrival.tier == tier.name and help is not Help.PAUSED else None
     step = _step_of(pod, tier, trial, policy, snapshot) if snapshot.detours else 0
 
     if (doubt or step >= LOOSE) and not (fixed or arrival):

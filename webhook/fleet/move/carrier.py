@@ -9,9 +9,11 @@ from webhook.cluster.api import Api, Object
 from webhook.cluster.events import Events
 from webhook.cluster.replicas import LIVE_SECONDS, Replicas
 from webhook.cluster.resources import PODS
+from webhook.engine.basics.tolerations import Toleration
 from webhook.engine.pod import Metadata, Pod, PodSpec
 from webhook.engine.record.record import record_of
 from webhook.engine.snapshot.snapshot import Help
+from webhook.engine.tiers.slots import ordinal_of
 from webhook.fleet.census import Census
 from webhook.fleet.move.evict import CHANGED, ROLLING_OUT, evict, why_not_whole, why_owner_disagrees
 from webhook.fleet.move.journal import Journal
@@ -31,11 +33,14 @@ from webhook.fleet.move.verify import (
 from webhook.fleet.objection import Objection
 from webhook.fleet.owners import MOVING
 from webhook.fleet.protection import mark_on
+from webhook.fleet.rehearse import rehearse
 from webhook.fleet.replacing import read_owner, why_not_at_once
 from webhook.fleet.running import Running, decoded
 
 PAUSED = Objection("poolfit is paused")
 BRAKED = Objection("two moves to its tier have failed in a row")
+OTHER_POLICY = Objection("the policy has changed")
+_ROOM_TAKEN = Objection("the room for it was taken")
 _DONE = Upshot(Ending.MOVED, "")
 
 
@@ -65,6 +70,8 @@ class Carrier:
             step = {Phase.RESERVING: self._reserve, Phase.ANNOUNCED: self._begin, Phase.BEGUN: self._follow}[move.phase]
             if upshot := self._interruption(move, scene) or step(move, scene):
                 (move.ending, move.cause), move.holds = upshot, False
+                if upshot.ending.is_failure:
+                    self._journal.record.note_failure(move.road, scene.min_age)
             self._journal.write()
         return move.ending is not None and self._close(move, scene)
 
@@ -74,19 +81,23 @@ class Carrier:
             move.ending, move.cause, move.holds = Ending.CALLED_OFF, cause, False
 
     def _interruption(self, move: Move, scene: Scene) -> Upshot | None:
-        old, is_braked = old_pod(move, scene.census), self._journal.record.brake(move.road).is_on
+        old = old_pod(move, scene.census)
         if old is None or old.is_stopping:
             return None if move.phase is Phase.BEGUN else Upshot(Ending.UNREPLACED, "the pod has gone by itself")
-        if _can_be_undone(move) and (is_braked or scene.why_hands_off(move.workload.namespace) is PAUSED):
-            return Upshot(Ending.CALLED_OFF, str(BRAKED if is_braked else PAUSED))
-        return None
+        hindrances = {
+            BRAKED: self._journal.record.brake(move.road).is_on,
+            PAUSED: scene.why_hands_off(move.workload.namespace) is PAUSED,
+            OTHER_POLICY: move.policy != scene.census.policy.digest,
+        }
+        hindrance = next(filter(hindrances.get, hindrances), None) if _can_be_undone(move) else None
+        return Upshot(Ending.CALLED_OFF, hindrance.text) if hindrance else None
 
     def _reserve(self, move: Move, scene: Scene) -> Upshot | None:
         """A placeholder takes the room of a pod that will be evicted first, and shows that pods run there."""
         placeholder = self._placeholders.known.get(name_for(move.workload))
         if placeholder is None or placeholder.node is None:
             is_overdue = time.time() > move.at + min(scene.patience, BINDING_SECONDS)
-            return Upshot(Ending.CALLED_OFF, "the room for it was taken") if is_overdue else None
+            return Upshot(Ending.CALLED_OFF, _ROOM_TAKEN.text) if is_overdue else None
         move.node = placeholder.node
         if move.tries_tier:
             if failure := unsteadiness_of(move, placeholder, "a placeholder on its tier", move.at + scene.patience):
@@ -130,11 +141,24 @@ class Carrier:
             return owner
         if objection := why_owner_disagrees(owner, len(census.live(move.workload))):
             return objection
+        if not move.surges and (objection := self._why_not_replaced(move, old, owner, census)):
+            return objection
         pod = self._api.find(PODS.path_of(f"{namespace}/{move.pod}"))
         if pod is None or pod["metadata"]["uid"] != move.uid or "deletionTimestamp" in pod["metadata"]:
             return CHANGED
+        if move.phase is Phase.BEGUN and MOVING not in pod["metadata"]["labels"]:  # Another has given it back.
+            return CHANGED
         mark = mark_on(msgspec.convert(pod, Pod), old.age)
         return Objection(mark) if mark else pod
+
+    def _why_not_replaced(self, move: Move, old: Running, owner: Object, census: Census) -> Objection | None:
+        """A pod that is evicted first cannot be given back, and its move may have been planned minutes ago."""
+        placeholder = self._placeholders.known.get(name_for(move.workload))
+        node = census.nodes.get(move.node or "")
+        if move.node != old.node and not (placeholder and node and not node.repelling(_tolerations_of(placeholder))):
+            return _ROOM_TAKEN
+        rehearsal = rehearse(self._api, owner, ordinal_of(decoded(old.template).given, move.owner))
+        return rehearsal.objection(needs_decision=move.tier is not None)
 
     def _follow(self, move: Move, scene: Scene) -> Upshot | None:
         census, old, now = scene.census, old_pod(move, scene.census), time.time()
@@ -175,11 +199,10 @@ class Carrier:
         if not self._let_go(move, replacement if is_undone else None, scene):
             return False
         if move.ending is Ending.MOVED and replacement:
-            record.note_success(move, (replacement.created, replacement.ready_since or 0))
+            ready = max(pod.ready_since or 0 for pod in scene.census.live(move.workload))
+            record.note_success(move, (replacement.created, ready))
         elif move.ending.is_failure or (has_begun and move.ending is Ending.CALLED_OFF):
             record.back_off(move.workload, scene.min_age)
-        if move.ending.is_failure:
-            record.note_failure(move.road, scene.min_age)
         record.moves.remove(move)
         self._journal.write()
         if move.ending is Ending.MOVED:
@@ -198,21 +221,25 @@ class Carrier:
             if pod.complaint and pod is not going
         ]
         held = [(pod, given) for pod, given in waiting if (record := record_of(given)) and record.for_move]
-        if not held or scene.why_hands_off(namespace):
+        if not held or isinstance(owner := read_owner(self._api, namespace, move.owner), Objection):
             return True
-        if not scene.replicas.all_webhooks(lambda each: move.id not in each.arrivals):
+        if scene.why_hands_off(namespace) or not scene.replicas.all_webhooks(lambda each: move.id not in each.arrivals):
             return False
-        owner = read_owner(self._api, namespace, move.owner)
-        if not isinstance(owner, Objection) and not why_not_at_once(self._api, owner, held[0][1], move.at):
-            for pod, _ in held:
-                found = self._api.find(PODS.path_of(f"{namespace}/{pod.name}"))
-                if found and "nodeName" not in found["spec"]:
-                    evict(self._api, found)
+        if why_not_at_once(self._api, owner, held[0][1], move.at):
+            return False
+        for pod, _ in held:
+            found = self._api.find(PODS.path_of(f"{namespace}/{pod.name}"))
+            if found and "nodeName" not in found["spec"]:
+                evict(self._api, found)
         return True
 
     def _tell(self, move: Move, reason: str, message: str) -> None:
         pod = Pod(PodSpec(), Metadata(move.pod, namespace=move.workload.namespace, owner_references=[move.owner]))
         self._events.tell(pod, move.uid, reason, message, warns=reason == "MoveFailed")
+
+
+def _tolerations_of(pod: Running) -> list[Toleration]:
+    return decoded(pod.template).given.spec.tolerations or []
 
 
 def _can_be_undone(move: Move) -> bool:

@@ -13,10 +13,13 @@ from webhook.fleet.move.journal import Journal
 from webhook.fleet.move.placeholders import Placeholders, name_for
 from webhook.fleet.move.record import Ending, Move, Phase
 from webhook.fleet.move.starter import NO_ROOM, MoveOptions, Starter
+from webhook.fleet.move.verify import failed_since
 from webhook.fleet.objection import Objection
 from webhook.fleet.owners import WorkloadName
 
 _TRIED_A_STEP = 50
+_FAILING_SECONDS = 30
+FAILED_SINCE = Objection("a replacement has failed since it was ready")
 
 
 class Mover:
@@ -25,8 +28,11 @@ class Mover:
         self.carrier = Carrier(api, self.journal, self.placeholders)
         self.objections: dict[WorkloadName, Objection] = {}
         """Why each workload's next pod has not been moved."""
+        self.failed_late: list[WorkloadName] = []
+        """The workloads of which the last step found a replacement to have failed after its move."""
         self._api, self._installation, self._on_end = api, installation, on_end
         self._tried_at: dict[WorkloadName, float] = {}
+        self._failing_since: dict[str, float] = {}
 
     def step(
         self,
@@ -43,12 +49,13 @@ class Mover:
         self.placeholders.see(census.workloads, set(map(name_for, busy)))
         self._tried_at = {name: at for name, at in self._tried_at.items() if name in workloads}
         self.objections = {name: each for name, each in self.objections.items() if name in workloads}
-        self._advance_all(scene)
+        self._heed_late_failures(scene)
+        errors = self._advance_all(scene)
         self.placeholders.keep_only([name_for(name) for name in (*busy, *self._waiting_for_room())])
 
         now, why_hands_off, turns = time.monotonic(), cache(scene.why_hands_off), {}
         starter = Starter(self._api, self._installation, journal, self.placeholders, scene, options)
-        for workload in (each for each in workloads if each not in busy):
+        for workload in (each for each in workloads if each not in busy and each not in self.failed_late):
             if objection := why_hands_off(workload.namespace):  # That is no try, so it goes on once this is over.
                 self.objections[workload] = objection
             else:
@@ -64,15 +71,29 @@ class Mover:
             self.objections.pop(workload, None)
             if objection := starter.start(workload, wants):
                 self.objections[workload] = objection
+        if errors:
+            raise errors[0]
 
     def under_way(self, options: MoveOptions) -> list[Move]:
         """Returns the moves that take a place. One that is settling takes none, and nor does one that is stalled."""
         moves = (move for move in self.journal.record.moves if not move.is_stalled(options.patience))
         return [move for move in moves if not (move.phase is Phase.BEGUN and move.ready and move.settle)]
 
-    def _advance_all(self, scene: Scene) -> None:
-        """A call that fails in one namespace must not keep the other moves from being finished or undone."""
-        errors = []
+    def _heed_late_failures(self, scene: Scene) -> None:
+        record = self.journal.record
+        failed = failed_since(record, scene.census)
+        for workload in failed:
+            record.note_failure(record.history(workload).road, scene.min_age, is_late=True)
+            record.back_off(workload, scene.min_age)
+            for move in (each for each in self.journal.own if each.workload == workload):
+                self.carrier.call_off(move, FAILED_SINCE.text)
+        self.journal.write()
+        self.failed_late = failed
+        self.objections |= dict.fromkeys(failed, FAILED_SINCE)
+
+    def _advance_all(self, scene: Scene) -> list[ClusterError]:
+        """A call that fails in one namespace must not keep the other moves from being started, finished or undone."""
+        errors, earlier, self._failing_since = [], self._failing_since, {}
         for move in self.journal.own:
             try:
                 if self.carrier.advance(move, scene):
@@ -86,11 +107,12 @@ class Mover:
                 if error.status == 409:
                     raise
                 errors.append(error)
-                if error.status is not None and error.status < 500:  # A refusal would only be repeated.
+                since = self._failing_since[move.id] = earlier.get(move.id, time.time())
+                is_refusal = error.status is not None and error.status < 500  # That would only be repeated.
+                if is_refusal or time.time() > since + _FAILING_SECONDS:
                     self.carrier.call_off(move, str(error))
                     self.journal.write()
-        if errors:
-            raise errors[0]
+        return errors
 
     def _waiting_for_room(self) -> list[WorkloadName]:
         return [name for name, objection in self.objections.items() if objection is NO_ROOM]

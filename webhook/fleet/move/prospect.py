@@ -27,6 +27,8 @@ from webhook.fleet.running import Running, decoded
 
 ONLY_REPLICA = Objection("it is its workload's only replica")
 LOCAL_DATA = Objection("it keeps its data in a volume that is deleted with it")
+NEEDED_BY_TWIN = Objection("the other pod of its StatefulSet seems unready without it, so it would not be made again")
+_TOGETHER_SECONDS = 30
 _ON_MANY_NODES = frozenset(("ReadWriteMany", "ReadOnlyMany"))
 
 
@@ -87,6 +89,9 @@ class Prospector:
         if shared := self._shared_with_neighbour(running, exclusive):
             # The scheduler would bind the replacement to another node, where its volume could never attach.
             return Objection(f"it shares the ReadWriteOnce claim {shared} with another pod on its node")
+        ordinal = verdict.location.slot if verdict.location.has_ordinal else None
+        if _needs_its_twin(owner, ordinal, self._census.live(running.template.workload)):
+            return NEEDED_BY_TWIN
         gap = self._gap(judged, owner, exclusive)
         if gap and (unknown := _unknown_room(owner["spec"]["template"]["spec"], judged)):
             return Objection(
@@ -95,7 +100,6 @@ class Prospector:
         budgets: list[Budget] = self._budgets(running.namespace)
         if (budget := objection_of(budgets, given.labels, surges=not gap)) and not budget.passes:
             return budget
-        ordinal = verdict.location.slot if verdict.location.has_ordinal else None
         if (key := (running.template.owner, ordinal)) not in self._rehearsals:
             self._rehearsals[key] = rehearse(self._api, owner, ordinal)
         rehearsal = self._rehearsals[key]
@@ -164,6 +168,19 @@ class Prospector:
         return next(
             (name for each in others for name in decoded(each.template).given.spec.claim_names if name in claims), None
         )
+
+
+def _needs_its_twin(owner: Object, ordinal: int | None, pods: list[Running]) -> bool:
+    """Under OrderedReady a second pod is made only while the first is ready, which a quorum of two never is alone.
+
+    The sign of that is that the older pod became ready again together with the younger.
+    """
+    spec = owner["spec"]
+    if spec.get("podManagementPolicy") != "OrderedReady" or len(pods) != 2:
+        return False
+    older, younger = sorted(pods, key=lambda pod: pod.created)
+    is_second = ordinal != (spec.get("ordinals") or {}).get("start", 0)
+    return is_second and younger.created < (older.ready_since or 0) <= (younger.ready_since or 0) + _TOGETHER_SECONDS
 
 
 def _unknown_room(template: Object, judged: Judged) -> str | None:

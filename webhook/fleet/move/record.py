@@ -56,6 +56,8 @@ class Move(Announcement, omit_defaults=True, kw_only=True):
     by: str = ""
     road: str = ""
     """The tier with its fingerprint, since a tier that leads to other nodes has no part in its earlier moves."""
+    policy: str = ""
+    """The hash of the policy that called for the move."""
     surges: bool = False
     """Whether the old pod is released and serves on, rather than evicted first."""
     node: str | None = None
@@ -71,7 +73,9 @@ class Move(Announcement, omit_defaults=True, kw_only=True):
     """These two are written before a move is undone, so that whoever takes it over goes on with that."""
 
     def is_stalled(self, patience: int) -> bool:
-        """Whether the replacement waits for an old pod that is slow to stop. Its grace period may be a day."""
+        """Whether it waits for an old pod whose grace period may be a day, or has ended and cannot be tidied up."""
+        if self.ending:
+            return time.time() > self.at + patience
         return self.stops_by > self.at + patience and not self.ready
 
 
@@ -85,7 +89,7 @@ class History(Struct, omit_defaults=True):
     road: str = ""
     moved_at: int = 0
     newest: tuple[int, int] = (0, 0)
-    """When its last replacement was made, and became ready."""
+    """When its last replacement was made, and since when all of its pods had been ready then."""
 
     @property
     def is_forgotten(self) -> bool:
@@ -103,6 +107,12 @@ class Brake(Struct, omit_defaults=True):
     failures: int = 0
     """In a row, up to the last move, which ended `at`."""
     not_before: float = 0
+    late: list[int] = []
+    """When replacements failed after their moves had ended. Later successes say nothing against that."""
+
+    @property
+    def lately(self) -> list[int]:
+        return [at for at in self.late if time.time() < at + _PROVEN_SECONDS]
 
     @property
     def is_on(self) -> bool:
@@ -140,13 +150,13 @@ class MoveRecord(Struct):
     def note_success(self, move: Move, newest: tuple[int, int]) -> None:
         history, now = self._touched(move.workload), int(time.time())
         history.road, history.moved_at, history.newest = move.road, now, newest
-        if not self.brake(move.road).is_on:
-            self._set_brake(move.road, Brake(now))
+        if not (brake := self.brake(move.road)).is_on:
+            self._set_brake(move.road, Brake(now, len(brake.lately), late=brake.lately))
 
-    def note_failure(self, road: str, min_age: int) -> None:
+    def note_failure(self, road: str, min_age: int, *, is_late: bool = False) -> None:
         failures, now = self.brake(road).failures + 1, int(time.time())
         not_before = now + _pause(min_age, failures - _FAILURES_TO_BRAKE) if failures >= _FAILURES_TO_BRAKE else 0
-        self._set_brake(road, Brake(now, failures, not_before))
+        self._set_brake(road, Brake(now, failures, not_before, self.brake(road).lately + [now] * is_late))
 
     def back_off(self, workload: WorkloadName, min_age: int) -> None:
         history = self._touched(workload)

@@ -87,14 +87,7 @@ class Starter:
             return Objection(str(error), error.status != 403)
 
     def _why_not_now(self, workload: WorkloadName) -> Objection | None:
-        census, record, history = self._census, self._journal.record, self._journal.record.history(workload)
-        made, ready = history.newest
-        replacements = [pod for pod in census.live(workload) if history.round_at - 1 <= pod.created <= made]
-        if history.is_recent and any((pod.ready_since or ready + 1) > ready for pod in replacements):
-            record.back_off(workload, self._options.min_age)
-            record.note_failure(history.road, self._options.min_age)
-            self._journal.write()
-            return Objection("an earlier replacement has failed since it was ready")
+        census = self._census
         if len(census.live(workload)) < len(census.workloads[workload]):
             return Objection("a pod of its workload is still stopping", True)
         return why_not_whole(workload, census)
@@ -184,6 +177,7 @@ class Starter:
                 self._placeholders.remove(name)
         if reserves:
             self._placeholders.ensure(workload, berth.request, _grace(prospect))
+        settle = 0 if history.is_recent and history.road == road else self._options.settle
         move = Move(
             workload=workload,
             owner=owner,
@@ -200,9 +194,10 @@ class Starter:
             phase=Phase.RESERVING if reserves else Phase.ANNOUNCED,
             by=self._journal.identity,
             road=road,
+            policy=self._census.policy.digest,
             surges=not prospect.gap,
             node=berth.node,
-            settle=0 if history.is_recent and history.road == road else self._options.settle,
+            settle=max(settle, prospect.owner["spec"].get("minReadySeconds", 0)),
             tries_tier=not record.brake(road).is_proven and self._runs_our_image(berth.node),
         )
         record.moves.append(move)

@@ -5,12 +5,14 @@ from typing import NamedTuple
 
 from webhook.cluster.api import Api
 from webhook.fleet.census import Census
-from webhook.fleet.move.record import Ending, Move
+from webhook.fleet.move.record import Ending, History, Move, MoveRecord
 from webhook.fleet.objection import Objection
+from webhook.fleet.owners import WorkloadName
 from webhook.fleet.replacing import failure_to_create, read_owner
 from webhook.fleet.running import Running, decoded
 
 BINDING_SECONDS = 30  # The room was there, so a pod that has no node after this long will not get one soon.
+_WATCH_LAG_SECONDS = 2
 
 
 class Upshot(NamedTuple):
@@ -63,6 +65,19 @@ def unsteadiness_of(move: Move, pod: Running, what: str, deadline: float) -> Ups
     elif time.time() > deadline:
         return Upshot(Ending.NOT_READY, f"{what} did not become ready in time")
     return None
+
+
+def failed_since(record: MoveRecord, census: Census) -> list[WorkloadName]:
+    """Returns the workloads of which a pod has failed that replaced another in the last minutes."""
+
+    def has_failed(workload: WorkloadName, history: History) -> bool:
+        made, ready = history.newest
+        replacements = (pod for pod in census.live(workload) if history.round_at - 1 <= pod.created <= made)
+        return any(pod.ready_since is None or pod.ready_since > ready for pod in replacements)
+
+    seen_by = time.time() - _WATCH_LAG_SECONDS  # Another mover may have seen a replacement ready before this one has.
+    recent = {WorkloadName.parsed(name): each for name, each in record.histories.items() if each.is_recent}
+    return [name for name, history in recent.items() if history.moved_at <= seen_by and has_failed(name, history)]
 
 
 def has_settled(move: Move) -> bool:
