@@ -9,7 +9,7 @@ from collections import Counter
 from itertools import count
 from pathlib import Path
 
-from tests.support.differential import compare
+from tests.support.differential import compare, waits_among
 from tests.support.worlds import World
 
 EACH = 250
@@ -38,6 +38,7 @@ def main(wanted=2000, first_seed=300):
         "run without poolfit": len(results),
         "harmed": sum(bool(result.harm) for result in results),
         "retried with the cluster to themselves": sum(bool(result.retried) for result in results),
+        **waits_among(results),
         **{hold: sum(result.ending.hold == hold for result in results) for hold in ("pinned", "loose", "alone")},
         "have a tier by the policy alone": sum(result.was_pinned for result in results),
         "harmed if pinned there blindly": sum(r.was_pinned and not r.runs_in_tier for r in results),

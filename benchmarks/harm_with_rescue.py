@@ -9,6 +9,7 @@ from collections import Counter
 from itertools import count
 from pathlib import Path
 
+from tests.support.differential import waits_among
 from tests.support.troubles import WAITS, compare_with_rescue, spoil
 from tests.support.worlds import World
 
@@ -35,16 +36,13 @@ def main(wanted=300, first_seed=400):
     endings = [result.ending for result in results]
     late = sum(each.seconds > LIMIT for each in endings)
     print(f"\nPools of {seed - first_seed + 1} clusters: {dict(troubles)}")
-    waits = Counter(result.waits_for for result in results)
     counts = {
         "run without poolfit": len(results),
         "harmed": sum(bool(result.harm) for result in results),
         f"took more than {LIMIT} s": late,
         "retried with the cluster to themselves": sum(bool(result.retried) for result in results),
         "run, after a pod was made again": sum(bool(each.deleted and not each.unbound) for each in endings),
-        "wait on a strict tier": waits["a strict tier"],
-        "wait, by never or namespaces": waits["never or namespaces"],
-        "wait, for want of an owner": waits["want of an owner"],
+        **waits_among(results),
     }
     for name, number in counts.items():
         print(f"  {name:<48}{number:>6,}{number / len(results):>8.1%}")

@@ -2,6 +2,7 @@
 
 import copy
 import json
+from collections import Counter
 from dataclasses import dataclass, replace
 
 import msgspec
@@ -17,6 +18,7 @@ from webhook.engine.decide import decide
 from webhook.engine.pod import Namespace, Pod
 
 STEERED, IGNORED = {"steered": "yes"}, {"poolfit.dev/ignore": "true"}
+ON_STRICT, BY_NEVER, FOR_OWNER = "on a strict tier", "by never or namespaces", "for want of an owner"
 
 
 @dataclass
@@ -100,6 +102,12 @@ def differences(cluster, world, plain, steered, excuse=lambda ending: ""):
     return results
 
 
+def waits_among(results):
+    """The rows of a report for the workloads that do not run, by what they wait for."""
+    found = Counter(result.waits_for for result in results)
+    return {f"wait {cause}": found[cause] for cause in (ON_STRICT, BY_NEVER, FOR_OWNER)}
+
+
 def _within_limits(ending):
     """Returns the workload as it must be written to keep to the policy without poolfit, and the limit that asks it.
 
@@ -110,10 +118,10 @@ def _within_limits(ending):
     record = (record_of(waiting) if waiting else None) or {}
     if (tier := rules.tiers.get(record.get("tier"))) and tier.strict:
         overflow = rules.tiers[record["overflow"][0]] if record.get("overflow") else None
-        return overflow and replace(workload, pods=[_pinned(each, overflow) for each in workload.pods]), "a strict tier"
+        return overflow and replace(workload, pods=[_pinned(each, overflow) for each in workload.pods]), ON_STRICT
     if closed := ending.closed_pools(workload.pods[0]):
         fence = [{"key": POOL, "operator": "NotIn", "values": closed}]
-        return replace(workload, pods=[_requiring(each, fence) for each in workload.pods]), "never or namespaces"
+        return replace(workload, pods=[_requiring(each, fence) for each in workload.pods]), BY_NEVER
     return workload, ""
 
 

@@ -8,7 +8,7 @@ from datetime import datetime
 from functools import partial
 
 from tests.support.clusters import ARCH, OS, ZONE
-from tests.support.differential import differences, run, sees_initial_nodes
+from tests.support.differential import FOR_OWNER, differences, run, sees_initial_nodes
 from tests.support.harms import Ending
 from tests.support.install import NAMES, Install
 from tests.support.lanes import Lane, cluster_of
@@ -90,7 +90,7 @@ def spoil(world):
 def _lacks_owner(ending):
     """Rescue promises nothing to a pod that nothing safely replaces."""
     is_replaced = ending.workload.kind != "Pod" and ending.workload.options.get("backoffLimit") != 0
-    return "" if is_replaced else "want of an owner"
+    return "" if is_replaced else FOR_OWNER
 
 
 def compare_with_rescue(world, folder):
