@@ -26,7 +26,9 @@ def patch_for(pod: Pod, decision: Decision) -> list[Operation]:
     if not decision.allowed:
         return []
     undone, added = decision.undone, decision.added
-    selector: dict[str, str | None] = {**dict.fromkeys(undone.node_selector), **added.node_selector}
+    selector: Mapping[str, str | None] = added.node_selector
+    if undone.node_selector:
+        selector = {**dict.fromkeys(undone.node_selector), **selector}
     annotations = {RECORD: decision.record}
     if added.machine_type or undone.machine_type:
         annotations = {MACHINE_TYPE: added.machine_type, **annotations}

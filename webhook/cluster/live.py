@@ -81,8 +81,12 @@ class LiveCluster:
         """Keeps the snapshot current. `start` runs a named job on a thread, and reports it if it dies."""
         for resource, informer in self.informers.items():
             start(resource.plural, partial(informer.run, stop))
-        resting_until = 0.0
+        resting_until, last = 0.0, None
         while not stop.wait(0.02):
+            # Some of what a snapshot says depends on the time, so it is looked at once a second in any case.
+            news = [(each.lists, each.changes, each.fault) for each in self.informers.values()]
+            if (state := (news, self._policy(), int(time.monotonic()))) == last:
+                continue
             self._follow_siblings(start)
             if self._for_rescue and self._policy().rescue_after is not None:
                 for resource, informer in self._for_rescue.items():
@@ -92,7 +96,7 @@ class LiveCluster:
             if time.monotonic() >= resting_until:
                 started = time.thread_time()
                 tried = {resource for resource, each in self.informers.items() if each.lists or each.fault}
-                snapshot = self._rebuilt(snapshot)
+                snapshot, last = self._rebuilt(snapshot), state
                 resting_until = time.monotonic() + min((time.thread_time() - started) * _REST, 2)
             peek = self.siblings.peek if self.siblings else None
             unseen = tuple(each for each in snapshot.unseen if each != SPLIT_PODS.plural)

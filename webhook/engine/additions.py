@@ -49,7 +49,8 @@ def with_change(decision: Decision, pod: Pod, undone: Additions, left: Additions
             warnings += (f"the pod's annotations are too large to add machine_type {machine_type}",)
         else:
             room -= needed
-    text: str | None = _record(decision, warnings, _to_record(left, added, decision.tier, pod, policy), policy).encode()
+    recorded = added if left is NOTHING else _to_record(left, added, decision.tier, pod, policy)
+    text: str | None = _record(decision, warnings, recorded, policy).encode()
     if text and max(len(RECORD) + len(text.encode()), _LEAST_ROOM) > room - (_COST_BYTES if added.deletion_cost else 0):
         added = replace(added, deletion_cost=None)
         text, warnings = None, (*warnings, "the pod's annotations are too large to add the record of this decision")
@@ -122,7 +123,8 @@ def _record(decision: Decision, warnings: tuple[str, ...], added: Additions, pol
             f"; it tolerates tier {listed([tier.name for tier in follows])}, where the pod that it must join may be"
         )
     division, hold = decision.division, decision.hold or _NO_HOLD
-    is_followed = hold.overflow or hold.loose or (decision.hold and policy.rescue_after is not None)
+    overflow, is_gated = hold.overflow, bool(decision.demand and decision.demand.spec.scheduling_gates)
+    is_followed = overflow or hold.loose or (hold is not _NO_HOLD and policy.rescue_after is not None)
     return Record(
         v=1,
         tier=decision.tier.name if decision.tier else None,
@@ -135,11 +137,11 @@ def _record(decision: Decision, warnings: tuple[str, ...], added: Additions, pol
         need=(decision.machine.need or None) if decision.machine else None,
         moved=decision.machine.moved if decision.machine else None,
         unseen=decision.unseen,
-        overflow=decision.overflow,
+        overflow=decision.overflow if overflow else (),
         split=division.split.name if division else None,
         slot=division.slot if division else None,
         owner=(division.owner or None) if division else None,
-        gated=bool(is_followed and decision.demand and decision.demand.spec.scheduling_gates),
+        gated=is_gated and bool(is_followed),
         loose=hold.loose,
         detour=hold.detour,
         for_move=hold.for_move,

@@ -116,10 +116,9 @@ class Service:
     async def _look(self, review: Review) -> Snapshot:
         if self._cluster is None or not review.creates_pod:
             return NO_CLUSTER
-        snapshot, namespace = self._cluster.snapshot, review.namespace
-        storage = snapshot.storage
-        names = review.pod.spec.claim_names if review.pod and storage else ()
-        claims = [key for name in names if storage and storage.lacks(key := f"{namespace}/{name}")]
+        snapshot, namespace, claims = self._cluster.snapshot, review.namespace, []
+        if review.pod and (storage := snapshot.storage) and (names := review.pod.spec.claim_names):
+            claims = [key for name in names if storage.lacks(key := f"{namespace}/{name}")]
         is_cached = namespace in snapshot.namespaces
         if is_cached and not claims:
             return snapshot

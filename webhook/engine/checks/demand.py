@@ -59,7 +59,10 @@ class Demand(Struct, frozen=True, gc=False):
     @property
     def labels_with_volumes(self) -> list[AnyOf]:
         """What the pod and its volumes together ask of a node's labels."""
-        return [*self.labels, *(any_of for reach in self.volumes for any_of in reach.nodes)]
+        wanted = list(self.labels)
+        for reach in self.volumes:
+            wanted += reach.nodes
+        return wanted
 
 
 def picks(wanted: Sequence[AnyOf], keys: Collection[str]) -> Picks:

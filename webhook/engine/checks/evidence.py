@@ -6,7 +6,7 @@ from webhook.engine.checks.demand import Demand
 from webhook.engine.checks.rejection import Rejection
 from webhook.engine.checks.system import WINDOWS
 from webhook.engine.nodes.node_kind import ARCH, OS, NodeKind
-from webhook.engine.nodes.selectors import holds_if_absent, matches, of_map, unmet
+from webhook.engine.nodes.selectors import AnyOf, holds_if_absent, matches, of_map, unmet
 from webhook.engine.pod import Expression
 from webhook.engine.quantity import CPU, MEMORY, is_extended
 from webhook.engine.snapshot.node_index import NodeIndex, TierNodes
@@ -63,21 +63,23 @@ def check_evidence(demand: Demand, kind: NodeKind, index: NodeIndex, by_name: bo
     wanted = demand.labels_with_volumes
     if demand.spec.os and demand.spec.os.name == WINDOWS:
         wanted.append(of_map({OS: WINDOWS}))
+    return (_doubt_about_labels(wanted, kind, index) if wanted else None) or presumed
 
+
+def _doubt_about_labels(wanted: list[AnyOf], kind: NodeKind, index: NodeIndex) -> Unproven | None:
     def holds_everywhere(expression: Expression) -> bool:
         return index.labels.meeting(expression) == index.labels.all
 
     def is_sure(expression: Expression) -> bool:
         if not index.labels.all:
             return holds_if_absent(expression) or matches([[[expression]]], _ON_MOST_NODES)
-        return (holds_if_absent(expression) or expression.key.endswith(_OF_THE_CLUSTER)) and holds_everywhere(
-            expression
-        )
+        is_of_all = holds_if_absent(expression) or expression.key.endswith(_OF_THE_CLUSTER)
+        return is_of_all and holds_everywhere(expression)
 
     if doubted := unmet(wanted, kind.labels, is_sure):
         fault = unmet(wanted, kind.labels, holds_everywhere)
         return Unproven(fault.key, "nodeLabels") if fault else Presumed(doubted.key, "nodeLabels")
-    return presumed
+    return None
 
 
 def check_size_evidence(demand: Demand, nodes: TierNodes, index: NodeIndex, by_name: bool) -> Presumed | None:

@@ -71,9 +71,8 @@ class Judgement(Struct, frozen=True, gc=False):
 
 def ruled_out(demand: Demand, tier: Tier) -> Rejection | None:
     """Checks the limits that the policy sets on a tier, which hold whatever its nodes are like."""
-    return (
-        check_namespace(demand, tier) or (check_never(demand, tier) if tier.never else None) or check_room(demand, tier)
-    )
+    closed = check_namespace(demand, tier) or (check_never(demand, tier) if tier.never else None)
+    return closed or (check_room(demand, tier) if tier.room else None)
 
 
 def undeclared(demand: Demand, tier: Tier, by_name: bool = False) -> Rejection | None:
@@ -313,7 +312,7 @@ def counts_in_vain(domains: Domains, sifted: Sifted) -> LostDomains | None:
     """
     if not domains.honours_taints:
         return None
-    usable, now, later, _ = sifted
+    usable, now, later = sifted.usable, sifted.now, sifted.later
     counted = Candidates(usable.index, usable.nodes, now.taints & ~now.volumes, later.taints & ~later.volumes)
     lost = counted.domains(domains) - usable.domains(domains)
     return LostDomains(domains, lost) if lost else None

@@ -1,8 +1,8 @@
 """Finds the nodes of a tier, present and future, that take one pod."""
 
 from functools import cached_property
-from typing import NamedTuple
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from webhook.engine.checks.demand import Demand
@@ -24,7 +24,7 @@ from webhook.engine.tiers.tier import Tier
 _MOST_ASKED = 64  # Of the values in one expression. Free local volumes name thousands of hosts.
 
 
-class Sifted(NamedTuple):
+class Sifted(Struct, frozen=True, gc=False):
     usable: Candidates
     now: Stages
     later: Stages
@@ -34,10 +34,10 @@ class Sifted(NamedTuple):
 
 def rejects(demand: Demand, kind: NodeKind, trusted: bool) -> Rejection | None:
     return (
-        check_system(demand, systems_of(kind), trusted)
+        (check_system(demand, systems_of(kind), trusted) if kind.labels else None)
         or (check_labels(demand, kind) if demand.labels else None)
         or (check_taints(demand, kind) if kind.taints else None)
-        or check_room(demand, kind)
+        or (check_room(demand, kind) if kind.room or kind.complete else None)
         or (check_volumes(demand, kind) if demand.volumes else None)
     )
 

@@ -107,4 +107,7 @@ class Tier(NodeKind, frozen=True, eq=False, kw_only=True, dict=True):
 
 
 def tolerations_of(tiers: Iterable[Tier]) -> tuple[Toleration, ...]:
-    return tuple(dict.fromkeys([each for tier in tiers for each in tier.tolerations]))
+    found: tuple[Toleration, ...] = ()
+    for tier in tiers:
+        found += tier.tolerations
+    return tuple(dict.fromkeys(found)) if found[1:] else found
