@@ -21,13 +21,13 @@ from webhook.cluster.resources import NAMESPACES, NODES
 from webhook.commands.move.apply import Application
 from webhook.commands.move.listing import Listing, Selection, list_moves
 from webhook.commands.move.report import as_json, as_text
+from webhook.engine.basics.durations import parse_duration
 from webhook.engine.basics.wording import printable, quoted, suggestion
 from webhook.engine.snapshot.snapshot import PAUSED, is_paused
 from webhook.fleet.census import Census
 from webhook.fleet.move.journal import Journal
 from webhook.fleet.move.prospect import Consent
 from webhook.fleet.move.starter import MoveOptions
-from webhook.policy.values import parse_duration
 
 
 def move(

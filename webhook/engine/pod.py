@@ -12,6 +12,7 @@ from webhook.engine.basics.tolerations import Toleration
 from webhook.engine.quantity import Quantity
 
 Int32 = Annotated[int, Meta(ge=-(2**31), lt=2**31)]
+_USUAL_GRACE_PERIOD = 30
 
 
 class View(Struct, frozen=True, rename="camel", gc=False):
@@ -179,6 +180,12 @@ class PodSpec(View, frozen=True):
     workload_ref: View | None = None
     host_network: bool | None = None
     host_users: bool | None = None
+    termination_grace_period_seconds: int | None = None
+
+    @property
+    def grace_period(self) -> int:
+        seconds = self.termination_grace_period_seconds
+        return _USUAL_GRACE_PERIOD if seconds is None else max(seconds, 0)
 
     @property
     def has_claims(self) -> bool:

@@ -1,26 +1,14 @@
 """The running pods that are never evicted, each with the reason."""
 
-from contextlib import suppress
-
 from webhook.engine.nodes.node import Node
 from webhook.engine.nodes.node_kind import HOSTNAME
 from webhook.engine.nodes.selectors import NODE_NAME
 from webhook.engine.pod import Pod
 from webhook.engine.snapshot.snapshot import Snapshot
+from webhook.engine.tiers.marks import mark_on
 from webhook.engine.tiers.owners import gang_of, owner_of, replaces_pods
 from webhook.fleet.replacing import unknown_to_replace
-from webhook.policy.values import parse_duration
 
-_SAFE_TO_EVICT = "cluster-autoscaler.kubernetes.io/safe-to-evict"
-_DO_NOT_DISRUPT = "karpenter.sh/do-not-disrupt"
-MARKS = (
-    _SAFE_TO_EVICT,
-    _DO_NOT_DISRUPT,
-    "descheduler.alpha.kubernetes.io/prefer-no-eviction",
-    "autoscaling.cast.ai/removal-disabled",
-    "spotinst.io/restrict-scale-down",
-)
-"""Other tools' marks against eviction. Each counts both as an annotation and as a label."""
 _CRITICAL = ("system-cluster-critical", "system-node-critical")
 _BEING_EMPTIED = ("karpenter.sh/disrupted", "karpenter.sh/disruption", "ToBeDeletedByClusterAutoscaler")
 
@@ -42,15 +30,6 @@ def protection_of(pod: Pod, age: float, node: Node | None, snapshot: Snapshot) -
     return mark_on(pod, age) or _tied_by_volume(pod, snapshot)
 
 
-def mark_on(pod: Pod, age: float) -> str | None:
-    """`age` counts from the pod's start on its node."""
-    for key in MARKS:
-        for value in (each[key] for each in (pod.annotations, pod.labels) if key in each):
-            if _forbids(key, value.strip().lower(), age):
-                return f"it has the mark {key}"
-    return None
-
-
 def has_local_data(pod: Pod) -> bool:
     """Whether it is a StatefulSet's, and seems to keep its data in a volume that is deleted with the pod."""
     owner, volumes = owner_of(pod), pod.spec.volumes or ()
@@ -60,13 +39,6 @@ def has_local_data(pod: Pod) -> bool:
 
 def is_being_emptied(node: Node | None) -> bool:
     return node is not None and any(taint.key in _BEING_EMPTIED for taint in node.taints)
-
-
-def _forbids(key: str, value: str, age: float) -> bool:
-    if key == _DO_NOT_DISRUPT:
-        with suppress(ValueError):
-            return age < parse_duration(value)
-    return value in ("false", "on-completion") if key == _SAFE_TO_EVICT else value != "false"
 
 
 def _tied_by_volume(pod: Pod, snapshot: Snapshot) -> str | None:

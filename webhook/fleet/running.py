@@ -18,13 +18,13 @@ from webhook.engine.basics.wording import shorten
 from webhook.engine.peerpods.vm_size import HYPERVISOR
 from webhook.engine.pod import Metadata, Pod, PodSpec, View
 from webhook.engine.steps.skip import IGNORE, MIRROR
+from webhook.engine.tiers.marks import MARKS
 from webhook.engine.tiers.owners import GANG_MARKS, owner_of
 from webhook.engine.tiers.policy import Policy
 from webhook.engine.tiers.slots import DELETION_COST
 from webhook.fleet.location import Location
 from webhook.fleet.owners import MOVING, WorkloadName, edited_owner
 from webhook.fleet.pod_status import PodStatus, seconds_of
-from webhook.fleet.protection import MARKS
 from webhook.fleet.submitted import as_submitted, complaint_in
 
 _READ = ("poolfit.dev/", HYPERVISOR, MIRROR, DELETION_COST, *MARKS, *GANG_MARKS)

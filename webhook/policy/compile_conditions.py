@@ -5,9 +5,10 @@ from collections.abc import Callable
 from itertools import chain
 
 from webhook.documents.yaml_reader import KeyPath
+from webhook.engine.basics.durations import parse_duration
 from webhook.engine.basics.globs import plain_globs
 from webhook.engine.basics.wording import listed, quoted, suggestion
-from webhook.engine.tiers.conditions import BUILT_INS, MEASURES, RATIO, Condition, Match, Span
+from webhook.engine.tiers.conditions import BUILT_INS, GRACE_PERIOD, MEASURES, RATIO, YES_OR_NO, Condition, Match, Span
 from webhook.engine.tiers.rules import Attribute
 from webhook.policy.faults import Fault
 from webhook.policy.schema import PolicyFile
@@ -29,8 +30,9 @@ def _check_kind(text: str) -> None:
 _CHECKS: dict[str, Callable[[str], object]] = {
     "namespace": check_namespace_pattern,
     "ownerKind": _check_kind,
-    "hasClaims": _check_true_or_false,
+    **dict.fromkeys(YES_OR_NO, _check_true_or_false),
 }
+_PARSERS = {RATIO: parse_ratio, GRACE_PERIOD: parse_duration}
 
 
 class Conditions:
@@ -52,6 +54,8 @@ class Conditions:
         for name, wanted in when.matches.items():
             if name in self.attributes or name in BUILT_INS:
                 matches[name] = self._match(name, wanted, (*at, name))
+            elif name == GRACE_PERIOD:
+                self._faults.append(Fault((*at, name), "expected a range, such as { above: 2m }"))
             else:
                 hint = suggestion(name, chain(self.attributes, MEASURES, BUILT_INS)) or "; declare it under attributes"
                 self._faults.append(Fault((*at, name), f"no attribute is named {quoted(name)}{hint}"))
@@ -62,7 +66,7 @@ class Conditions:
         if attribute is None:
             self.built_ins.add(name)
         if wanted.exists is not None:
-            if attribute is None and name == "hasClaims":
+            if attribute is None and name in YES_OR_NO:
                 self._faults.append(Fault(at, "every pod has a value for this; write true or false"))
             return Match(patterns=["*"], negated=not wanted.exists)
         # A value that the attribute lists is taken literally, even if it looks like a pattern.
@@ -91,7 +95,7 @@ class Conditions:
         low, high = 0, math.inf
         for key, text in section.model_dump(by_alias=True, exclude_none=True).items():
             try:
-                bound = parse_ratio(text) if measure == RATIO else parse_amount(measure, text)
+                bound = _PARSERS[measure](text) if measure in _PARSERS else parse_amount(measure, text)
             except ValueError as error:
                 self._faults.append(Fault((*at, key), str(error)))
                 continue

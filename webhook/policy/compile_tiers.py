@@ -5,6 +5,7 @@ from collections.abc import Collection
 from msgspec.structs import replace
 
 from webhook.documents.yaml_reader import KeyPath
+from webhook.engine.basics.durations import parse_duration
 from webhook.engine.basics.globs import Globs
 from webhook.engine.basics.tolerations import Toleration
 from webhook.engine.basics.wording import listed, quoted, suggestion
@@ -16,7 +17,7 @@ from webhook.policy.compile_conditions import Conditions
 from webhook.policy.compile_split import compile_split
 from webhook.policy.faults import Fault
 from webhook.policy.schema import PolicyFile, TemplateSection
-from webhook.policy.values import parse_amount, parse_duration
+from webhook.policy.values import parse_amount
 
 _LEAST_MEMORY_A_CORE = 256 * MIB  # No machine with a hundred cores has less.
 

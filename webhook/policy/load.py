@@ -9,6 +9,7 @@ from typing import Any
 
 from webhook.documents.text import InputError, Source, UnreadableFileError, decode, name_of, read_bytes, too_large
 from webhook.documents.yaml_reader import Document, KeyPath, read_yaml
+from webhook.engine.basics.durations import parse_duration
 from webhook.engine.basics.globs import Globs
 from webhook.engine.basics.wording import few_suggestions, listed
 from webhook.engine.tiers.move_back import MoveBack
@@ -21,7 +22,7 @@ from webhook.policy.compile_tiers import compile_template, compile_tiers, destin
 from webhook.policy.faults import Fault, PolicyError, duplicates_in, report
 from webhook.policy.schema import MoveBackSection, PolicyFile, SkipSection
 from webhook.policy.shape import check_shape
-from webhook.policy.values import parse_duration, parse_window
+from webhook.policy.values import parse_window
 
 MAX_BYTES = 2**20  # What a ConfigMap holds.
 BLANK = "the policy is empty, so it steers nothing; if that is meant, write {}"

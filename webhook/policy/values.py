@@ -6,6 +6,7 @@ from typing import Annotated, Any, TypeVar
 
 from pydantic import AfterValidator, BeforeValidator, Field, PlainSerializer, WithJsonSchema
 
+from webhook.engine.basics.durations import parse_duration
 from webhook.engine.basics.wording import quoted, suggestion
 from webhook.engine.nodes.label_syntax import check_label_key, check_label_value, is_label_name
 from webhook.engine.quantity import (
@@ -19,7 +20,7 @@ from webhook.engine.quantity import (
     parse_milli,
     to_resources,
 )
-from webhook.engine.tiers.conditions import MEASURES, RATIO_SCALE
+from webhook.engine.tiers.conditions import RATIO_SCALE, SIZES
 from webhook.engine.tiers.rules import normalise
 from webhook.engine.tiers.tier import AUTO, NAME_PLACEHOLDER
 
@@ -53,15 +54,6 @@ def parse_ratio(text: str) -> int:
     except InvalidOperation:
         pass
     raise ValueError(f"{quoted(text)} is not a ratio: write MiB per millicore, such as 2.5, with at most 6 decimals")
-
-
-def parse_duration(text: str) -> int:
-    """Returns the duration in seconds."""
-    match = re.fullmatch(r"(?:([0-9]{1,4})h)?(?:([0-9]{1,6})m)?(?:([0-9]{1,7})s)?", text.strip())
-    if match is None or not any(match.groups()):
-        problem = "has no unit" if text.strip().replace(".", "").isdigit() else "is not a duration"
-        raise ValueError(f"{quoted(text)} {problem}; write whole hours, minutes or seconds, such as 5m, 90s or 1h30m")
-    return sum(int(number) * unit for number, unit in zip(match.groups("0"), (3600, 60, 1), strict=True))
 
 
 def _check_duration(text: str) -> str:
@@ -113,7 +105,7 @@ def _check_name(name: str) -> str:
 
 
 def _check_placeholder(name: str) -> str:
-    if name in MEASURES:
+    if name in SIZES:
         raise ValueError(f"{quoted(name)} is reserved for the pod's size; choose another name")
     if not is_label_name(name):
         raise ValueError(f"{quoted(name)} is not a valid name: use letters, digits, '-' and '_'")

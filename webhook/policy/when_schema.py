@@ -2,8 +2,16 @@
 
 from typing import Annotated, Any, Self
 
-from pydantic import ConfigDict, Field, SerializerFunctionWrapHandler, model_serializer, model_validator
+from pydantic import (
+    ConfigDict,
+    Field,
+    SerializerFunctionWrapHandler,
+    field_validator,
+    model_serializer,
+    model_validator,
+)
 
+from webhook.engine.tiers.conditions import GRACE_PERIOD
 from webhook.policy.section import Section
 from webhook.policy.values import Amount, AttributeValue, Many
 
@@ -59,11 +67,22 @@ class WhenSection(Section):
     """Memory in MiB over CPU in millicores."""
     accelerators: RangeSection | None = None
     """The number of GPUs, TPUs and the like."""
+    grace_period: RangeSection | MatchSection | None = None
+    """A range of the pod's terminationGracePeriodSeconds, such as { above: 2m }."""
+
+    @field_validator("grace_period", mode="before")
+    @classmethod
+    def _range_or_attribute(cls, data: Any) -> Any:
+        """A policy may also have an attribute of this name."""
+        is_match = not isinstance(data, dict) or not data.keys().isdisjoint(MatchSection.keys())
+        return (MatchSection if is_match else RangeSection).model_validate(data)
 
     @property
     def matches(self) -> dict[str, MatchSection]:
-        return self.__pydantic_extra__
+        own = {GRACE_PERIOD: self.grace_period} if isinstance(self.grace_period, MatchSection) else {}
+        return self.__pydantic_extra__ | own
 
     @property
     def ranges(self) -> dict[str, RangeSection]:
-        return {name: bounds for name in type(self).model_fields if (bounds := getattr(self, name))}
+        given = {field.alias or name: getattr(self, name) for name, field in type(self).model_fields.items()}
+        return {key: bounds for key, bounds in given.items() if isinstance(bounds, RangeSection)}

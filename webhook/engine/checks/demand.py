@@ -10,7 +10,7 @@ from webhook.engine.nodes.selectors import AnyOf
 from webhook.engine.nodes.storage import Reach
 from webhook.engine.pod import PodSpec
 from webhook.engine.quantity import Resources
-from webhook.engine.tiers.conditions import Facts
+from webhook.engine.tiers.conditions import Facts, measures_of
 
 Picks = Sequence[Mapping[str, set[str]]]
 """Alternative sets of nodes, each as the values that some labels must have."""
@@ -55,6 +55,10 @@ class Demand(Struct, frozen=True, gc=False):
     """The CSI drivers of its volumes."""
     devices: tuple[str, ...] = ()
     """The resources in `size` that dynamic resource allocation serves, and that no node therefore lists."""
+
+    @property
+    def measures(self) -> dict[str, int]:
+        return measures_of(self.size, self.accelerators, self.spec.grace_period)
 
     @property
     def labels_with_volumes(self) -> list[AnyOf]:

@@ -4,7 +4,6 @@ from webhook.engine.basics.reasons import Reason
 from webhook.engine.basics.wording import listed
 from webhook.engine.checks.demand import Demand
 from webhook.engine.checks.rejection import Rejection
-from webhook.engine.tiers.conditions import measures_of
 from webhook.engine.tiers.tier import Tier
 
 
@@ -20,6 +19,6 @@ class Never(Rejection, frozen=True):
 
 def check_never(demand: Demand, tier: Tier) -> Never | None:
     for number, condition in enumerate(tier.never, 1):
-        if condition.holds(demand.facts, measures_of(demand.size, demand.accelerators)):
+        if condition.holds(demand.facts, demand.measures if condition.spans else {}):
             return Never(number, (*condition.matches, *condition.spans))
     return None

@@ -10,7 +10,7 @@ from webhook.engine.basics.wording import listed, quoted, shorten
 from webhook.engine.checks.demand import Demand, as_chosen, chosen_by
 from webhook.engine.nodes.label_syntax import LONGEST_NAME
 from webhook.engine.pod import Namespace, Pod
-from webhook.engine.tiers.conditions import Facts, measures_of
+from webhook.engine.tiers.conditions import SIZES, Facts
 from webhook.engine.tiers.policy import Policy
 from webhook.engine.tiers.rules import Rule, normalise
 from webhook.engine.tiers.tier import AUTO, Tier
@@ -108,7 +108,7 @@ def _requests(pod: Pod, namespace: Namespace) -> list[tuple[str, Reason, str]]:
 
 
 def _forced(request: tuple[str, Reason, str], demand: Demand, policy: Policy) -> Naming | None:
-    rule = policy.rules.first_match(demand.facts, measures_of(demand.size, demand.accelerators))
+    rule = policy.rules.first_match(demand.facts, demand.measures)
     naming = _by_rules(demand, policy) if rule and rule.force else None
     text, _, asker = request
     if not (rule and naming) or normalise(text) == (naming.tier.name.lower() if naming.tier else naming.auto and AUTO):
@@ -123,7 +123,7 @@ def _by_rules(demand: Demand, policy: Policy) -> Naming | None:
         if attribute.allowed is not None and name in facts and facts[name][0] not in attribute.allowed:
             message = f"{attribute.key} is {quoted(facts[name][0])}; valid values: {listed(attribute.allowed, 12)}"
             return Naming(Reason.BAD_ATTRIBUTE, message, unplaceable=True)
-    measures = measures_of(demand.size, demand.accelerators)
+    measures = demand.measures
     rule = book.first_match(facts, measures)
     return _by_rule(rule, facts, measures, policy) if rule else None
 
@@ -147,6 +147,6 @@ def _by_rule(rule: Rule, facts: Facts, measures: Mapping[str, int], policy: Poli
     if name != computed:
         message += f", which an override turns into {name}"
     warnings: tuple[str, ...] = ()
-    if not any(measures.values()) and rule.reads_size:
+    if not any(map(measures.get, SIZES)) and rule.reads_size:
         warnings = (f"the pod requests no CPU or memory, so rule {rule.name} takes it for the smallest size",)
     return Naming(Reason.RULE, message, tier, auto, False, rule.name, warnings, forced=rule.force)

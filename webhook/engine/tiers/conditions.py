@@ -8,10 +8,13 @@ from msgspec import Struct
 from webhook.engine.basics.globs import Globs, plain_globs
 from webhook.engine.pod import Pod
 from webhook.engine.quantity import CPU, MEMORY, MIB, Resources
+from webhook.engine.tiers.marks import mark_on
 
 RATIO = "ratio"
 ACCELERATORS = "accelerators"
-MEASURES = (CPU, MEMORY, RATIO, ACCELERATORS)
+GRACE_PERIOD = "gracePeriod"
+SIZES = (CPU, MEMORY, RATIO, ACCELERATORS)
+MEASURES = (*SIZES, GRACE_PERIOD)
 RATIO_SCALE = 2 * 10**6
 """Ratios are held in half-millionths. A threshold is a whole number of millionths, and so even; a pod's ratio that
 falls between two millionths is the odd number between them. That makes integer comparisons exact."""
@@ -29,11 +32,13 @@ BUILT_INS: dict[str, Callable[[Pod, str], Iterable[str | None]]] = {
     "schedulerName": lambda pod, _: (pod.spec.scheduler_name or "default-scheduler",),
     "image": lambda pod, _: [each.image for each in (*(pod.spec.containers or ()), *(pod.spec.init_containers or ()))],
     "hasClaims": lambda pod, _: ("true" if pod.spec.has_claims else "false",),
+    "doNotDisrupt": lambda pod, _: ("true" if mark_on(pod, 0) else "false",),
 }
+YES_OR_NO = ("hasClaims", "doNotDisrupt")
 SEVERAL = ("ownerKind", "image")
 
 
-def measures_of(size: Resources, accelerators: Collection[str]) -> dict[str, int]:
+def measures_of(size: Resources, accelerators: Collection[str], grace_period: int = 0) -> dict[str, int]:
     cpu, memory = size.get(CPU, 0), size.get(MEMORY, 0)
     if cpu:
         millionths, rest = divmod(memory * (RATIO_SCALE // 2), cpu * MIB)
@@ -41,7 +46,7 @@ def measures_of(size: Resources, accelerators: Collection[str]) -> dict[str, int
     else:
         ratio = _HIGHEST_RATIO if memory else 0
     count = sum(size[resource] for resource in accelerators) if accelerators else 0
-    return {CPU: cpu, MEMORY: memory, RATIO: ratio, ACCELERATORS: count}
+    return {CPU: cpu, MEMORY: memory, RATIO: ratio, ACCELERATORS: count, GRACE_PERIOD: grace_period}
 
 
 class Span(Struct, frozen=True):

@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from webhook.engine.basics.bit_sets import first
 from webhook.engine.pod import Namespace, Pod
-from webhook.engine.tiers.conditions import BUILT_INS, MEASURES, Condition, Facts
+from webhook.engine.tiers.conditions import BUILT_INS, MEASURES, SIZES, Condition, Facts
 from webhook.engine.tiers.rule_index import ConditionIndex
 
 
@@ -49,7 +49,8 @@ class Rule(Struct, frozen=True):
 
     @property
     def reads_size(self) -> bool:
-        return bool(self.when.spans) or any(choice.when.spans for part in self.parts.values() for choice in part)
+        conditions = [self.when, *(choice.when for part in self.parts.values() for choice in part)]
+        return any(name in SIZES for each in conditions for name in each.spans)
 
     def options(self, attributes: Mapping[str, Attribute]) -> list[list[str] | None]:
         """The names that it can compute: for each piece, the texts that it can become, or None for any."""

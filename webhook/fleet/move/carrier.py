@@ -13,6 +13,7 @@ from webhook.engine.basics.tolerations import Toleration
 from webhook.engine.pod import Metadata, Pod, PodSpec
 from webhook.engine.record.record import record_of
 from webhook.engine.snapshot.snapshot import Help
+from webhook.engine.tiers.marks import mark_on
 from webhook.engine.tiers.slots import ordinal_of
 from webhook.fleet.census import Census
 from webhook.fleet.move.evict import CHANGED, ROLLING_OUT, evict, why_not_whole, why_owner_disagrees
@@ -32,7 +33,6 @@ from webhook.fleet.move.verify import (
 )
 from webhook.fleet.objection import Objection
 from webhook.fleet.owners import MOVING
-from webhook.fleet.protection import mark_on
 from webhook.fleet.rehearse import rehearse
 from webhook.fleet.replacing import read_owner, why_not_at_once
 from webhook.fleet.running import Running, decoded
