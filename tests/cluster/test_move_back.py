@@ -4,24 +4,21 @@ import time
 from contextlib import ExitStack
 
 import pytest
-import yaml
 
 from tests.support.autoscaler import Autoscaler, Pool
 from tests.support.clusters import node
 from tests.support.commands import findings
 from tests.support.install import NAMES
-from tests.support.manual import blocks
+from tests.support.moves import RECIPE
 from tests.support.moving import stage_in
 from tests.support.pods import pod, workload
 from tests.support.processes import eventually
 from tests.support.prometheus import OF_MOVES, alerts_on, wait_for_series
 from webhook.cluster.api import MERGE_PATCH
 
-[RECIPE] = [yaml.safe_load(block) for block in blocks("docs/spot.md", "yaml") if "moveBack" in block]
-
 
 def quick(**move_back):
-    """The manual's policy, with waits that a test can afford."""
+    """With waits that a test can afford."""
     return RECIPE | {"moveBack": RECIPE["moveBack"] | {"minAge": "0s", "settle": "1s", **move_back}}
 
 
@@ -60,7 +57,7 @@ def test_after_a_shortage_the_pods_go_back_to_spot_once_each_and_not_before(stag
         stage.cluster.create(workload("Deployment", marked, "marked", replicas=2), namespace)
         stage.cluster.create(workload("Deployment", pod("1", tier="spot"), "api", replicas=3), namespace)
         stage.wait_for(namespace, {"on-demand": 15})
-        eventually(lambda: len(stage.placeholders()) == 2, "a placeholder for each workload")
+        eventually(lambda: len(stage.placeholders()) == 12, "a placeholder for each pod, and two probes")
         time.sleep(3)
         assert stage.evicted(namespace) == []
         assert controllers[0].metric("poolfit_running_pods", tier="spot", verdict="detoured") == 12
@@ -145,7 +142,7 @@ def test_an_only_replica_moves_when_the_policy_says_so_and_without_a_gap(stage, 
 def test_two_failures_stop_all_moves_to_the_tier_and_raise_an_alert(stage, controllers, namespace, tmp_path):
     overflowed(stage, namespace, "a", "b", "c", "d")
     stage.kubelets.works = lambda each, seconds: each["spec"]["nodeName"] == "steady" or seconds < 0.7
-    before = stage.witness.mark()
+    before, made_before = stage.witness.mark(), sum(stage.witness.made[f"{namespace}/{app}"] for app in "abcd")
     stage.use(quick(settle="30s"))
     stage.cluster.add_node("spot", {"pool": "spot"})
     [braked, *_] = eventually(
@@ -155,8 +152,8 @@ def test_two_failures_stop_all_moves_to_the_tier_and_raise_an_alert(stage, contr
         eventually(lambda: "PoolfitMovesBraked" in (alerts() or ()), "the alert")
     assert "spot" in findings(stage.cluster)["tier-braked"]
     stage.wait_for(namespace, {"on-demand": 8})
-    made = sum(stage.witness.made[f"{namespace}/{app}"] for app in "abcd")
-    assert (made, stage.evicted(namespace), stage.released(), stage.witness.least_ready) == (10, [], [], before)
+    made = sum(stage.witness.made[f"{namespace}/{app}"] for app in "abcd") - made_before
+    assert (made, stage.evicted(namespace), stage.released(), stage.witness.least_ready) == (2, [], [], before)
 
 
 @pytest.mark.parametrize("scope", ["cluster", "namespace"])

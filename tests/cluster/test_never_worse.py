@@ -7,15 +7,13 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 import pytest
-import yaml
 
 from tests.support.kubelet import is_ready, quorum
-from tests.support.manual import blocks
+from tests.support.moves import RECIPE
 from tests.support.moving import stage_in
 from tests.support.pods import pod, workload
 from tests.support.processes import eventually
 
-[RECIPE] = [yaml.safe_load(block) for block in blocks("docs/spot.md", "yaml") if "moveBack" in block]
 SPOT = RECIPE["tiers"]["spot"] | {"overflow": {"to": "on-demand", "after": "2s"}}
 RESCUING = {"defaultTier": "mixed", "rescue": {"after": "2s"}, "tiers": RECIPE["tiers"] | {"spot": SPOT}}
 MOVING_BACK = RESCUING | {"moveBack": {"atOnce": 4, "minAge": "0s", "settle": "8s", "includeSingle": True}}

@@ -3,16 +3,14 @@
 import time
 
 import pytest
-import yaml
 
 from tests.support.install import NAMES
 from tests.support.kubelet import quorum
-from tests.support.manual import blocks
+from tests.support.moves import RECIPE
 from tests.support.moving import stage_in
 from tests.support.pods import pod, record_of, workload
 from tests.support.processes import eventually
 
-[RECIPE] = [yaml.safe_load(block) for block in blocks("docs/spot.md", "yaml") if "moveBack" in block]
 SPOT = RECIPE["tiers"]["spot"] | {"overflow": {"to": "on-demand", "after": "2s"}}
 QUICK = {"defaultTier": "mixed", "rescue": {"after": "2s"}, "tiers": RECIPE["tiers"] | {"spot": SPOT}}
 PATIENT = QUICK | {"rescue": {"after": "1h"}, "tiers": RECIPE["tiers"]}

@@ -6,7 +6,7 @@ import pytest
 from tests.support.autoscaler_events import HARMLESS, SHORTAGES, event
 from tests.support.clusters import node, node_pool, snapshot
 from tests.support.pods import policy
-from webhook.cluster.autoscalers import EVENTS, last_words, managers_of, shortage_since
+from webhook.cluster.autoscalers import EVENTS, last_words, shortage_since
 
 POD = {"metadata": {"namespace": "team", "name": "a", "uid": "a"}}
 SPOT = policy({"tiers": {"spot": {"nodeSelector": {"pool": "spot"}}}}).tiers["spot"]
@@ -18,7 +18,7 @@ def is_short(objects, *said):
     """The last that is said is the latest."""
     events = (event(POD, *each, age=len(said) - at) for at, each in enumerate(said))
     words = last_words(msgspec.convert(each, EVENTS[0].shape).keep() for each in events)
-    return shortage_since(words.get(("team", "a"), {}), managers_of(SPOT, snapshot(*objects).nodes)) is not None
+    return shortage_since(words.get(("team", "a"), {}), [SPOT], snapshot(*objects).nodes) is not None
 
 
 @pytest.mark.parametrize("name", SHORTAGES)

@@ -11,7 +11,7 @@ from tests.support.clusters import HOST, ZONE, claim, node, snapshot, volume
 from tests.support.pods import admit, affinity, pod, policy, record_of
 from webhook.cluster.resources import NODES
 from webhook.controller.steps import Advise, Recreate, Tolerate
-from webhook.engine.snapshot.snapshot import Help
+from webhook.engine.snapshot.snapshot import Help, Scope
 
 TAINT = {"key": "pool", "value": "steady", "effect": "NoSchedule"}
 OWNERS = {
@@ -197,3 +197,10 @@ def test_a_pod_that_is_tied_to_a_tainted_tier_gets_its_tolerations_if_it_could_h
     stages = list(climb(owned(pod("1", **ties[tie]), "StatefulSet"), rules, seen))
     assert ("batch" in pools_open_to(stages[-1][0], nodes)) == opens
     assert not opens or isinstance(stages[-2][1], Tolerate)
+
+
+def test_a_pod_that_a_taint_holds_back_is_let_go_though_the_webhook_has_been_removed():
+    rules = policy({"defaultTier": "spot", "tiers": SPOT | {"steady": on("steady", tolerations=[TAINT])}})
+    seen = snapshot(node("spot"), node("steady", taints=[TAINT]))
+    held = admit(owned(pod("1"), "Job"), rules, snapshot=seen).pod
+    assert next_step(held, rules, replace(seen, scope=Scope(namespaces=[[]]))).target.name == "steady"

@@ -5,7 +5,7 @@ import json
 import pytest
 from msgspec.structs import replace
 
-from tests.support.clusters import HOST, OS, claim, node, volume
+from tests.support.clusters import OS, claim, node, volume
 from tests.support.fleet import Fleet, report, stamp
 from tests.support.moves import BLUE, GREEN, SETTLING, SPLIT, SPOT, on, on_blue, proven
 from tests.support.pods import pod
@@ -139,21 +139,6 @@ def test_after_two_failures_a_tier_is_tried_ever_more_rarely_until_a_quiet_day(l
     assert len(fleet.moves) == 1
 
 
-def test_a_pod_that_leaves_its_tier_again_waits_twice_as_long(later):
-    fleet, options = Fleet(SPOT, node("spot"), node("steady")), MoveOptions(1, 0, min_age=600)
-    fleet.deploy("web", ["steady-1", "spot-1"])
-    fleet.step(options)
-    later(2)
-    fleet.add("web", "spot-1", name="new")
-    fleet.step(options)
-    del fleet.pods["web-0"]
-    fleet.add("web", "steady-1", name="new")
-    for seconds, released in ((1100, []), (110, ["new"])):
-        later(seconds)
-        fleet.step(options)
-        assert fleet.released == released
-
-
 def test_room_is_promised_only_once(later):
     fleet = proven(on_blue(*"abc", green=4), later)
     fleet.step(MoveOptions(5, 0))
@@ -272,7 +257,7 @@ def test_a_split_is_mended_by_the_fewest_moves_whatever_its_slots_but_only_once_
     fleet = Fleet(SPLIT, node("steady", cpu=16))
     fleet.deploy("web", ["steady-1"] * 6, **how)
     fleet.step()
-    assert (fleet.moves, len(fleet.placeholders)) == ([], 1)
+    assert (fleet.moves, len(fleet.placeholders)) == ([], 4)
     fleet.nodes.append(node("spot"))
     for _ in range(8):
         fleet.step()
@@ -324,52 +309,6 @@ def test_a_duration_against_disruption_counts_from_the_pods_start():
     fleet.pods["web-0"]["status"]["startTime"] = stamp(-60)
     fleet.step()
     assert fleet.released == ["web-1"]
-
-
-def test_placeholders_are_few_and_take_turns(later):
-    fleet = on_blue(*"abcde", green=0)
-    fleet.step()
-    first = set(fleet.placeholders)
-    later(601)
-    fleet.step(times=1)
-    assert (len(first), len(fleet.placeholders), first & set(fleet.placeholders), fleet.evicted) == (3, 2, set(), [])
-
-
-def test_a_placeholder_that_the_kubelet_has_ended_is_removed_and_does_not_block_the_next(later):
-    fleet = on_blue("web", green=0)
-    fleet.step()
-    [ended] = fleet.placeholders.values()
-    ended["status"] = {"phase": "Failed"}
-    later(1200)
-    fleet.step()
-    assert ["status" in each for each in fleet.placeholders.values()] == [False]
-
-
-def test_a_command_leaves_the_placeholder_of_another_command_until_that_is_old(later):
-    fleet = on_blue("a", "b", green=0)
-    one, other = (fleet.new_mover("command") for _ in range(2))
-    fleet.step(wants=lambda each: each.running.name == "a-0", mover=one)
-    fleet.step(wants=lambda _: False, mover=other)
-    assert len(fleet.placeholders) == 1
-    later(1201)
-    fleet.step(wants=lambda _: False, mover=other)
-    assert fleet.placeholders == {}
-
-
-@pytest.mark.parametrize("rule", ["anti-affinity", "spread"])
-def test_a_placeholder_names_no_host_since_karpenter_would_ignore_it(rule):
-    term = {"topologyKey": HOST, "labelSelector": {"matchLabels": {"app": "web"}}}
-    spec = {"affinity": {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}}
-    if rule == "spread":
-        spread = term | {"maxSkew": 1, "whenUnsatisfiable": "DoNotSchedule"}
-        spec = {"topologySpreadConstraints": [spread]}
-    fleet = Fleet(GREEN, node("blue"), node("green"), node("green", number=2))
-    fleet.deploy("filler", ["green-2"], pod("4"))
-    fleet.deploy("web", ["blue-1", "green-1"], pod("1", labels={"app": "web"}, **spec), admitted_by=BLUE)
-    fleet.step()
-    [affinity] = (each["spec"]["affinity"] for each in fleet.placeholders.values())
-    [[apart]] = affinity["podAntiAffinity"].values()
-    assert (HOST in json.dumps(affinity["nodeAffinity"]), apart["namespaces"]) == (False, ["default"])
 
 
 def test_no_pod_is_evicted_while_an_autoscaler_is_about_to_evict_its_sibling():

@@ -169,3 +169,12 @@ def test_the_second_pod_of_a_pair_stays_if_it_was_unready_while_the_first_was_aw
     report(fleet.pods["db-1"], True, ready_again)
     fleet.step(times=4)
     assert fleet.evicted == ["db-1"] * moves
+
+
+def test_a_move_whose_node_is_reclaimed_is_undone_at_once_and_is_no_failure_of_the_tier():
+    fleet = on_blue("web")
+    fleet.step()
+    fleet.nodes[1]["spec"]["taints"] = [{"key": "aws-node-termination-handler/spot-itn", "effect": "NoSchedule"}]
+    fleet.add("web", None)["status"] = {"conditions": [UNSCHEDULABLE]}
+    fleet.step(times=1)
+    assert (fleet.endings, fleet.released, fleet.mover.journal.record.brakes) == (["called-off"], [], {})

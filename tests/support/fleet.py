@@ -205,7 +205,11 @@ class Fleet:
         elif path.endswith("/pods"):
             if body["metadata"]["name"] in self.placeholders:
                 raise ClusterError("it exists", 409)
-            body["metadata"] |= {"namespace": HOME.namespace, "creationTimestamp": stamp()}
+            body["metadata"] |= {
+                "namespace": HOME.namespace,
+                "creationTimestamp": stamp(),
+                "uid": f"p{next(self._numbers)}",
+            }
             self.placeholders[body["metadata"]["name"]] = body
         return None
 

@@ -15,6 +15,25 @@ BLUE, GREEN = ({"defaultTier": "apps", "tiers": {"apps": on(pool)}} for pool in 
 SPOT = {"defaultTier": "spot", "tiers": {"spot": on("spot", overflow={"to": "steady"}), "steady": on("steady")}}
 FLOOR = [{"tier": "steady", "percent": 0, "atLeast": 2}, {"tier": "spot", "percent": 100}]
 SPLIT = {"defaultTier": "mixed", "tiers": SPOT["tiers"] | {"mixed": {"split": FLOOR}}}
+RECIPE = {
+    "defaultTier": "mixed",
+    "skip": {"namespaces": ["kube-*", "poolfit-system"]},
+    "rescue": {"after": "5m"},
+    "moveBack": {"atOnce": 1, "minAge": "10m"},
+    "tiers": {
+        "mixed": {
+            "split": [{"tier": "on-demand", "percent": 30, "atLeast": 2}, {"tier": "spot", "percent": 70}],
+            "keepOnScaleDown": True,
+        },
+        "spot": {
+            "nodeSelector": {"pool": "spot"},
+            "never": [{"ownerKind": "StatefulSet"}],
+            "overflow": {"to": ["on-demand"], "after": "5m"},
+        },
+        "on-demand": {"nodeSelector": {"pool": "on-demand"}},
+    },
+}
+"""Spot with a floor, as a person might write it: nothing is declared, and no pool has a taint."""
 
 
 def on_blue(*owners, green=16, replicas=2, **how):

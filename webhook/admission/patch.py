@@ -14,6 +14,7 @@ from webhook.engine.peerpods.choose_machine import MACHINE_TYPE
 from webhook.engine.pod import Pod
 from webhook.engine.record.record import RECORD
 from webhook.engine.snapshot.detours import DETOUR
+from webhook.engine.snapshot.retries import RETRY_OF
 from webhook.engine.tiers.slots import DELETION_COST, SLOT
 
 _TAINTS_POLICY = "/spec/topologySpreadConstraints/{}/nodeTaintsPolicy"
@@ -49,8 +50,9 @@ def patch_for(pod: Pod, decision: Decision) -> list[Operation]:
     if added.min_domains != undone.min_domains:
         operations += [Operation("remove", _MIN_DOMAINS.format(index)) for index in undone.min_domains]
         operations += [Operation("add", _MIN_DOMAINS.format(at), least) for at, least in added.min_domains.items()]
-    if added.slot != undone.slot or added.detour != undone.detour:
-        labels = ((SLOT, added.slot, undone.slot), (DETOUR, added.detour, undone.detour))
+    retry_of = decision.placement.retry_of if decision.placement and not decision.audit else None
+    if added.slot != undone.slot or added.detour != undone.detour or retry_of:
+        labels = ((SLOT, added.slot, undone.slot), (DETOUR, added.detour, undone.detour), (RETRY_OF, retry_of, None))
         operations += _edit_map("/metadata/labels", pod.meta.labels, {k: new for k, new, old in labels if new != old})
     on_annotations = _edit_map("/metadata/annotations", pod.meta.annotations, annotations)
     if on_annotations and pod.metadata is None:

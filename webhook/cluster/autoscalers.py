@@ -93,8 +93,8 @@ def managers_of(tier: Tier, index: NodeIndex | None) -> set[str]:
     return {KARPENTER, CLUSTER_AUTOSCALER} if nodes and nodes.members & ~of_karpenter else {KARPENTER}
 
 
-def shortage_since(words: Mapping[str, Word], managers: Iterable[str]) -> float | None:
-    """Returns since when all of these autoscalers have said that they lack the capacity for the pod."""
-    own = [words.get(name) for name in managers]
+def shortage_since(words: Mapping[str, Word], tiers: Iterable[Tier], index: NodeIndex | None) -> float | None:
+    """Returns since when all the autoscalers of these tiers have said that they lack the capacity for the pod."""
+    own = [words.get(name) for name in {name for tier in tiers for name in managers_of(tier, index)}]
     times = [word.at for word in own if word and word.lacks_capacity]
     return min(times) if times and len(times) == len(own) else None

@@ -9,7 +9,7 @@ from collections import ChainMap
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 from msgspec.structs import replace
@@ -18,6 +18,7 @@ from webhook.cluster import announcements, detours, replicas
 from webhook.cluster.api import Api, ClusterError
 from webhook.cluster.informer import Informer
 from webhook.cluster.installation import Installation
+from webhook.cluster.interruptions import JOB_PODS, Interruptions
 from webhook.cluster.objects import FOR_DECISIONS, Objects
 from webhook.cluster.resources import (
     CLAIMS,
@@ -44,6 +45,7 @@ _REST = 30  # After grouping the nodes, the thread rests this many times as long
 _KEY = re.compile(r"([a-z0-9-]{1,63}/)?[a-z0-9][a-z0-9.-]{0,252}")
 
 _Found = dict[Resource[Any], dict[str, Any]]
+_Follower = TypeVar("_Follower", Siblings, Interruptions)
 _Start = Callable[[str, Callable[[], None]], None]
 
 
@@ -51,9 +53,10 @@ class LiveCluster:
     def __init__(
         self, api: Api, installation: Installation, policy: Callable[[], Policy], *, admits: bool = True
     ) -> None:
-        """Only what `admits` pods needs to follow the pods of splits, and the moves."""
+        """Only what `admits` pods needs to follow the pods of splits and of Jobs, and the moves."""
         self.siblings: Siblings | None = None
-        """None unless the policy has a split."""
+        self.interruptions: Interruptions | None = None
+        """Each is None unless the policy has a split, or `retryOn`."""
         self.informers: dict[Resource[Any], Informer[Any]] = {
             resource: Informer(api, resource) for resource in FOR_DECISIONS
         }
@@ -68,7 +71,7 @@ class LiveCluster:
         if admits:
             self.informers[moves] = self._moves
         self._policy, self._admits, self._home = policy, admits, installation.namespace
-        self._siblings_stop = threading.Event()
+        self._stops: dict[Resource[Any], threading.Event] = {}
         self._api = api
         self._started = time.monotonic()
         self._tried: set[Resource[Any]] = set()
@@ -87,7 +90,8 @@ class LiveCluster:
             news = [(each.lists, each.changes, each.fault) for each in self.informers.values()]
             if (state := (news, self._policy(), int(time.monotonic()))) == last:
                 continue
-            self._follow_siblings(start)
+            if self._admits:
+                self._follow_pods(start)
             if self._for_rescue and self._policy().rescue_after is not None:
                 for resource, informer in self._for_rescue.items():
                     start(resource.plural, partial(informer.run, stop))
@@ -108,6 +112,14 @@ class LiveCluster:
     def replicas(self) -> replicas.Replicas:
         return (self._replicas.known or {}).get(replicas.NAME, replicas.Replicas())
 
+    def reserving(self, snapshot: Snapshot) -> Snapshot:
+        siblings, interruptions = self.siblings, self.interruptions
+        return replace(
+            snapshot,
+            choose_slot=siblings.reserve if siblings else None,
+            choose_retry=interruptions.reserve if interruptions else None,
+        )
+
     def _show(self, snapshot: Snapshot) -> None:
         """Adds what poolfit's own processes tell each other."""
         stored, now = (self.detours.known or {}).get(detours.NAME, detours.Stored()), time.time()
@@ -116,7 +128,8 @@ class LiveCluster:
         if help is Help.REMAKING and self.detours.known is None:  # No pod may count on a detour that goes unseen.
             help = Help.TOLERATIONS
         arrivals = {(each.workload[1], each.owner.uid): each.arrival for each in moves}
-        self.snapshot = replace(snapshot, help=help, detours=stored.by_key, arrivals=arrivals)
+        short = self.replicas.short_under(self._policy().digest)
+        self.snapshot = replace(snapshot, help=help, detours=stored.by_key, short=short, arrivals=arrivals)
         self.seen = int(stored.version or 0), tuple(each.id for each in moves)
 
     def watches(self) -> dict[str, tuple[int, bool]]:
@@ -147,15 +160,28 @@ class LiveCluster:
         free = last.storage.free if last.storage and "volumes" not in changed else None
         return objects.snapshot(nodes=nodes, free=free)
 
-    def _follow_siblings(self, start: _Start) -> None:
-        has_splits = self._admits and self._policy().has_splits
-        if has_splits and self.siblings is None:
-            self.siblings, self._siblings_stop = Siblings(self._api), threading.Event()
-            start(SPLIT_PODS.plural, partial(self.siblings.informer.run, self._siblings_stop))
-            self.informers = {**self.informers, SPLIT_PODS: self.siblings.informer}
-        elif self.siblings and not has_splits:
-            self._siblings_stop.set()
-            self.siblings, self.informers = None, {r: each for r, each in self.informers.items() if r is not SPLIT_PODS}
+    def _follow_pods(self, start: _Start) -> None:
+        policy = self._policy()
+        self.siblings = self._following(SPLIT_PODS, self.siblings, Siblings, policy.has_splits, start)
+        self.interruptions = self._following(JOB_PODS, self.interruptions, Interruptions, policy.has_retries, start)
+
+    def _following(
+        self,
+        pods: Resource[Any],
+        now: _Follower | None,
+        new: Callable[[Api], _Follower],
+        is_needed: bool,
+        start: _Start,
+    ) -> _Follower | None:
+        """Watches these pods only while the policy has a use for them."""
+        if is_needed and now is None:
+            now, self._stops[pods] = new(self._api), threading.Event()
+            start(pods.labels, partial(now.informer.run, self._stops[pods]))
+            self.informers = {**self.informers, pods: now.informer}
+        elif now and not is_needed:
+            self._stops.pop(pods).set()
+            now, self.informers = None, {r: each for r, each in self.informers.items() if r is not pods}
+        return now
 
     def awaited(self) -> str | None:
         """Names a kind whose first list is still worth waiting for. A partial view is better than no service."""

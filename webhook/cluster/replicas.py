@@ -43,6 +43,8 @@ class Replica(View, frozen=True, omit_defaults=True):
     detours: int = 0
     arrivals: tuple[str, ...] = ()
     """What a webhook has seen: the version of the detours, and the moves whose replacement it would hold."""
+    short: Mapping[str, int] = {}
+    """The tiers that a controller has found to be short, and since when."""
     at: int = 0
 
 
@@ -64,6 +66,11 @@ class Replicas(NamedTuple):
         return next(
             (f"the {each.role} runs policy {each.policy} on {name}, and not {digest}" for name, each in others), None
         )
+
+    def short_under(self, digest: str) -> dict[str, int]:
+        """Under another policy, a tier's name may stand for other nodes."""
+        controllers = (each for each in self.live(CONTROLLER).values() if each.policy == digest)
+        return {name: since for each in controllers for name, since in each.short.items()}
 
     @property
     def help(self) -> Help:

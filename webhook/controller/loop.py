@@ -17,6 +17,7 @@ from webhook.controller.ledger import Ledger
 from webhook.controller.metrics import ControllerMetrics, label_of
 from webhook.controller.next_step import Climb
 from webhook.controller.remake import Remaker
+from webhook.controller.shortages import Shortages
 from webhook.controller.steps import Advise, NoteUngated, Recreate, Remedy, Tolerate, destination
 from webhook.controller.view import ClusterView
 from webhook.controller.waiting import Waiting
@@ -63,9 +64,16 @@ class _Plan(Struct):
 
 class Controller:
     def __init__(
-        self, api: Api, view: ClusterView, ledger: Ledger, policy: LivePolicy, metrics: ControllerMetrics
+        self,
+        api: Api,
+        view: ClusterView,
+        ledger: Ledger,
+        shortages: Shortages,
+        policy: LivePolicy,
+        metrics: ControllerMetrics,
     ) -> None:
         self._view, self._ledger, self._policy, self._metrics = view, ledger, policy, metrics
+        self._shortages = shortages
         self._actor, self._remaker = Actor(api, metrics), Remaker(api)
         self._plans: dict[str, _Plan] = {}
         self._queue = WorkQueue(metrics.failures.inc)
@@ -96,8 +104,9 @@ class Controller:
                 plan = _planned(_Plan(waiting, basis, now, version), plan, snapshot)
             plans[waiting.uid] = plan
             of_owner[owner] += 1
-            if (step := plan.step) and now >= _due(plan, step, words.get((namespace.name, waiting.uid), {})):
+            if (step := plan.step) and now >= _due(plan, step, words.get((namespace.name, waiting.uid), {}), snapshot):
                 due[owner].append(plan)
+                self._shortages.suspect(() if isinstance(step, Advise) else step.hastened_by)
         self._plans, self._ledger.waiting_owners = plans, of_owner
         self._remaker.tried = {each for each in list(self._remaker.tried) if each.key[:2] in of_owner}
         for owner, own in due.items():
@@ -168,7 +177,7 @@ class Controller:
         plan.not_before = time.time() + (min(stood / 2, _PLAN_SECONDS) if objection.passes else _PLAN_SECONDS)
         if not objection.passes or stood >= _PLAN_SECONDS:
             message = f"No node, and poolfit does not delete the pod: {objection}. Add nodes to its tier"
-            self._advise(plan, Advise(0, step.origin, frozenset(), "Stranded", message))
+            self._advise(plan, Advise(0, step.origin, (), "Stranded", message))
 
     def _advise(self, plan: _Plan, step: Advise) -> None:
         if step.message != plan.advised:
@@ -204,7 +213,7 @@ def _planned(plan: _Plan, earlier: _Plan | None, snapshot: Snapshot) -> _Plan:
     except Exception:
         log.exception("pod %s is passed over because of this bug; please report it", waiting.key)
     if plan.step and plan.step.due > waiting.since and record.gated and not record.ungated_at:
-        plan.step = None if policy.audits(namespace.name) else NoteUngated(0, plan.tier, frozenset())
+        plan.step = None if policy.audits(namespace.name) else NoteUngated(0, plan.tier, ())
     if earlier:
         plan.advised, plan.objected_since = earlier.advised, earlier.objected_since
         plan.not_before = earlier.not_before if plan.basis == earlier.basis else 0
@@ -220,9 +229,10 @@ def _turn(plan: _Plan) -> tuple[int, str]:
     return len(plan.waiting.key), plan.waiting.key
 
 
-def _due(plan: _Plan, step: Remedy, words: dict[str, Word]) -> float:
+def _due(plan: _Plan, step: Remedy, words: dict[str, Word], snapshot: Snapshot) -> float:
     """A lack of capacity ends the wait, unless it was reported before the pod's last step."""
-    shortage = shortage_since(words, step.hastened_by)
-    return max(
-        min(step.due, shortage) if shortage and shortage > plan.waiting.last_step_at else step.due, plan.not_before
-    )
+    if step.hastened_by and all(tier.name in snapshot.short for tier in step.hastened_by):
+        return plan.not_before
+    refused_at = shortage_since(words, step.hastened_by, snapshot.nodes) if words else None
+    is_refused = refused_at and refused_at > plan.waiting.last_step_at
+    return max(min(step.due, refused_at) if refused_at and is_refused else step.due, plan.not_before)

@@ -14,6 +14,7 @@ _COUNTS = {
     "missed_pods": ("Pods that were admitted without a decision, and have no node.", ["tier"]),
     "stranded_pods": ("Pods that wait, and that rescue may not help.", ["tier"]),
     "detours": ("Owners whose pods are held less tightly.", ["tier", "to"]),
+    "short_tiers": ("1 while the tier cannot get another node, so that new pods may overflow at once.", ["tier"]),
     "running_pods": ("Pods that have a node, by the tier that they would get now.", ["tier", "verdict"]),
     "placeholders": ("Pods that ask an autoscaler for room, before a move.", []),
     "braked_tiers": ("1 while moves to the tier are stopped, since two have failed in a row.", ["tier"]),

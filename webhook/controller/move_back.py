@@ -16,7 +16,7 @@ from webhook.fleet.live_census import LiveCensus
 from webhook.fleet.move.mover import Mover
 from webhook.fleet.move.prospect import Consent, why_it_stays
 from webhook.fleet.move.record import Ending, Move, Phase
-from webhook.fleet.move.starter import MoveOptions
+from webhook.fleet.move.starter import MoveOptions, road_to
 from webhook.fleet.owners import WorkloadName
 from webhook.fleet.running import annotations_read_by
 from webhook.fleet.verdict import State
@@ -105,6 +105,10 @@ class MovingBack:
         journal.read()
         leads = journal.leads()
         self.is_able = settings is not None and leads
+        if leads:
+            policy, short = self._policy.current, self._view.cluster.snapshot.short
+            journal.record.note_shortages({road_to(policy.tier(name), policy): since for name, since in short.items()})
+            journal.write()
         workloads = self._astray if leads and settings and settings.is_open_at(time.time()) else {}
         is_busy = bool(journal.own or (leads and (workloads or journal.record.moves or mover.placeholders.own)))
         if (is_busy or (leads and time.monotonic() >= self._next_look)) and (census := self._census()):
@@ -131,8 +135,14 @@ def _options(settings: MoveBack | None) -> MoveOptions:
 
 def goes_back(pod: Judged) -> bool:
     """A pod that the policy has given another tier or split stays: a person previews that, and runs `poolfit move`."""
-    verdict, location = pod.verdict, pod.verdict.location
-    if verdict.state is State.OFF_SPLIT:
-        return bool(verdict.balance and verdict.balance.drifted) and location.split == verdict.target.record.split
-    was_free_to_leave = bool(location.added.node_affinity.preferred) and location.tier == verdict.target.record.tier
-    return was_free_to_leave and verdict.state in (State.OVERFLOWED, State.DETOURED)
+    (state, _, location, target, decision, balance), now = pod.verdict, pod.verdict.target.record
+    home = decision.kept_off.tier.name if decision.kept_off else now.tier
+    was_kept_off = home is not None and location.kept_off == home and location.split in (None, now.split)
+    was_free_to_leave = bool(location.added.node_affinity.preferred) and location.tier == home
+    if target.kept_off:
+        return state is State.KEPT_OFF and decision.kept_off is not None and (was_kept_off or was_free_to_leave)
+    if was_kept_off:
+        return pod.is_astray
+    if state is State.OFF_SPLIT:
+        return bool(balance and balance.drifted) and location.split == now.split
+    return was_free_to_leave and state in (State.OVERFLOWED, State.DETOURED)

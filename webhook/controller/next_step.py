@@ -2,7 +2,6 @@
 
 from msgspec.structs import replace
 
-from webhook.cluster.autoscalers import managers_of
 from webhook.controller.steps import Advise, Recreate, Remedy, Tolerate
 from webhook.controller.waiting import Waiting
 from webhook.engine.additions import missing_tolerations
@@ -28,7 +27,6 @@ from webhook.fleet.submitted import as_submitted
 
 _LONGEST_WAIT = 3600
 _BY_HAND = "add nodes to its tier, or have it made again yourself, if need be with the label poolfit.dev/ignore=true"
-_NO_ONE: frozenset[str] = frozenset()
 
 
 class Climb:
@@ -38,7 +36,7 @@ class Climb:
         self._had, self._since = self._location.added, max(waiting.since, waiting.last_step_at)
         self._is_held = any(self._had.selected)
         self.decision = self._decided(self._submitted)
-        """What the pod would get now, without a detour."""
+        """What the pod would get now, without a detour or a shortage."""
         self.origin = self._origin() if waiting.record.tier else self.decision.tier
         """The tier that it waits on."""
 
@@ -65,20 +63,21 @@ class Climb:
         """A record only points at a tier. The pod gains no toleration that it could not have asked for."""
         origin, own = self.origin, self.decision
         if own.allowed and own.added.nodes == self._had.nodes and (missing := self._missing(own.added.tolerations)):
-            return Tolerate(0, own.tier, _NO_ONE, own.tier, missing)
-        own = self._decided(self._asking_for(origin)) if origin and own.tier is not origin else own
+            return Tolerate(0, own.tier, (), own.tier, missing)
+        if origin and own.tier is not origin:  # It is still held, though the webhook may be called for it no more.
+            own = self._decided(self._asking_for(origin), scope=None)
         if own.tier is None or own.hold is None or (own.hold.loose and not own.hold.tolerated):
             return None
         opened: list[Tier] = []
         for target, _, wait, _ in (Rung(own.tier, 0, 0, Way.AT_ONCE), *own.hold.ladder.rungs):
-            if target and (missing := self._missing(target.tolerations)) and self._reaches([*opened, target]):
-                return Tolerate(self._since + wait if wait else 0, origin, self._managers(opened), target, missing)
+            if target and (missing := self._missing(target.tolerations, own)) and self._reaches([*opened, target]):
+                return Tolerate(self._since + wait if wait else 0, origin, tuple(opened), target, missing)
             opened += [target] if target else []
         return None
 
     def _reaches(self, opened: list[Tier]) -> bool:
         """Whether the pod's fixed selector and affinity have the last tier's nodes, and its tolerations do no harm."""
-        if self._is_held:
+        if self._is_held or not self.decision.demand:
             selects = opened[-1].selects.items()
             return any(all(one.get(key, set()) & set(values) for key, values in selects) for one in self._had.selected)
         nodes, harm = without_selector(opened, False, self._trial(), self._policy)
@@ -97,7 +96,7 @@ class Climb:
             may_ask = name_tier(self._asking_for(tier), self._namespace, demand, policy).tier is tier
             if may_ask and Trial(demand, policy, index, tier, ()).passes(tier) and self._reaches([tier]):
                 due = self._since + policy.rescue_after
-                return Tolerate(due, self.origin, _NO_ONE, tier, self._missing(tier.tolerations))
+                return Tolerate(due, self.origin, (), tier, self._missing(tier.tolerations))
         return None
 
     def _by_owner(self) -> Remedy | None:
@@ -132,15 +131,15 @@ class Climb:
             # doubles with each replacement, so that pods are never deleted in a quick loop.
             age = self._waiting.created - recorded.at
             due = self._since + max(min(age, _LONGEST_WAIT), after or 0) if age > 1 else 0
-            return Recreate(due, tier, _NO_ONE, recorded, True)
+            return Recreate(due, tier, (), recorded, True)
         if not recorded and self._helps(self.decision):
             waits = [each for each in (after, (self.origin and self.origin.overflow_after) or None) if each is not None]
             overflows = self.decision.outcome is Outcome.PLACED and self._stays_with(self.origin)
-            return Recreate(self._since + min(waits, default=0), tier, self._managers(opened * overflows), anew, False)
+            return Recreate(self._since + min(waits, default=0), tier, tuple(opened * overflows), anew, False)
         for target, step, wait, way in ladder.rungs:
             is_next = way is Way.REMAKING and step > (recorded.step if recorded else 0)
             if is_next and self._helps(self._decided(self._submitted, detour := self._detour(step))):
-                return Recreate(self._since + wait, tier, self._managers(opened) if target else _NO_ONE, detour, False)
+                return Recreate(self._since + wait, tier, tuple(opened) if target else (), detour, False)
             opened += [target] if target else []
         return None
 
@@ -151,15 +150,15 @@ class Climb:
     def _stranded(self, message: str) -> Advise | None:
         if (after := self._policy.rescue_after) is None:
             return None
-        return Advise(self._since + after, self.origin, _NO_ONE, "Stranded", f"No node, and {message}")
+        return Advise(self._since + after, self.origin, (), "Stranded", f"No node, and {message}")
 
     def _detour(self, step: int) -> Detour:
         tier, owner = self.decision.tier, owner_of(self._submitted) or Owner()
         name, fingerprint = (tier.name, self._policy.fingerprint(tier)) if tier else ("", "")
         return Detour(self._namespace.name, owner.uid, name, step, fingerprint, 0, f"{owner.kind}/{owner.name}"[:100])
 
-    def _decided(self, pod: Pod, detour: Detour | None = None) -> Decision:
-        snapshot = replace(self._snapshot, detours={detour.key: detour} if detour else {})
+    def _decided(self, pod: Pod, detour: Detour | None = None, **seen: object) -> Decision:
+        snapshot = replace(self._snapshot, short={}, detours={detour.key: detour} if detour else {}, **seen)
         return decide(pod, self._namespace, self._policy.enforcing(), snapshot, slot=self._location.slot)
 
     def _asking_for(self, tier: Tier) -> Pod:
@@ -169,9 +168,6 @@ class Climb:
     def _trial(self) -> Trial:
         assert self.decision.demand
         return Trial(self.decision.demand, self._policy, self._snapshot.nodes, None, ())
-
-    def _managers(self, tiers: list[Tier]) -> frozenset[str]:
-        return _NO_ONE.union(*(managers_of(tier, self._snapshot.nodes) for tier in tiers))
 
     def _helps(self, decision: Decision) -> bool:
         """Whether a pod with this decision could use a node that the waiting pod cannot."""
@@ -196,6 +192,6 @@ class Climb:
         at_zero = (each for each in others if not (each.tolerations or index.of(each).members))
         return any(pool.name not in own_pools for pool in index.of(ANY_NODE).pools) or any(map(trial.passes, at_zero))
 
-    def _missing(self, wanted: tuple[Toleration, ...]) -> tuple[Toleration, ...]:
-        demand = self.decision.demand
+    def _missing(self, wanted: tuple[Toleration, ...], by: Decision | None = None) -> tuple[Toleration, ...]:
+        demand = (by or self.decision).demand
         return missing_tolerations(wanted, replace(demand, spec=self._waiting.pod.spec)) if demand else ()

@@ -17,6 +17,7 @@ from webhook.controller.loop import Controller
 from webhook.controller.metrics import ControllerMetrics
 from webhook.controller.move_back import MovingBack
 from webhook.controller.oversight import Oversight
+from webhook.controller.shortages import Shortages
 from webhook.controller.view import ClusterView
 from webhook.runtime.connection import drop_overdue
 from webhook.runtime.jobs import Jobs
@@ -34,8 +35,9 @@ def run_controller(api: Api, path: Path | None, installation: Installation, stat
         policy = LivePolicy(path, metrics)
         view, jobs = ClusterView(api, installation, lambda: policy.current), Jobs()
         ledger = Ledger(api, installation, view.cluster, lambda: policy.current, metrics)
+        shortages = Shortages(api, installation, view, lambda: policy.current, metrics)
         view.start(jobs, stop)
-        jobs.start("steps", partial(Controller(api, view, ledger, policy, metrics).run, stop))
+        jobs.start("steps", partial(Controller(api, view, ledger, shortages, policy, metrics).run, stop))
         jobs.start("policy", partial(policy.run, stop))
         jobs.start("oversight", partial(Oversight(api, installation, view, metrics).run, jobs, stop))
         moving = MovingBack(api, installation, view, policy, metrics)
@@ -44,9 +46,14 @@ def run_controller(api: Api, path: Path | None, installation: Installation, stat
         def rescues() -> bool:
             return policy.current.rescue_after is not None
 
+        def overflows() -> bool:
+            return any(tier.overflow_after for tier in policy.current.tiers.values())
+
         def describe() -> Replica | None:
             can_rescue = rescues() and view.sees_all and view.cluster.detours.watching and ledger.is_writable
-            own = Replica(CONTROLLER, policy.current.digest, policy.error, can_rescue, moving.is_able)
+            own = Replica(
+                CONTROLLER, policy.current.digest, policy.error, can_rescue, moving.is_able, short=shortages.short
+            )
             return None if view.unready() else own
 
         def when(is_wanted: Callable[[], object], name: str, job: Callable[[], None]) -> None:
@@ -61,6 +68,7 @@ def run_controller(api: Api, path: Path | None, installation: Installation, stat
             jobs.start(name, wait_and_run)
 
         jobs.start("publishing", partial(publisher.run, describe, stop))
+        when(overflows, "shortages", partial(shortages.run, jobs, stop))
         when(rescues, "detoured pods", partial(ledger.detoured.run, stop))
         when(rescues, "detours", partial(ledger.run, stop))
         when(lambda: policy.current.move_back, "survey", partial(moving.survey, jobs, stop))

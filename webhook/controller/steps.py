@@ -12,8 +12,8 @@ class Remedy(Struct, frozen=True):
     due: float
     origin: Tier | None
     """The tier that the policy gives the pod."""
-    hastened_by: frozenset[str]
-    """The autoscalers whose lack of capacity ends the wait. Only the wait for an overflow tier has any."""
+    hastened_by: tuple[Tier, ...]
+    """The wait ends once all of these tiers lack capacity. Only the wait for an overflow tier has any."""
 
 
 class NoteUngated(Remedy, frozen=True):

@@ -145,6 +145,7 @@ def _record(decision: Decision, warnings: tuple[str, ...], added: Additions, pol
         loose=hold.loose,
         detour=hold.detour,
         for_move=hold.for_move,
+        kept_off=kept_off.tier.name if (kept_off := decision.kept_off) else None,
         overruled=decision.overruled,
     )
 

@@ -10,6 +10,7 @@ from webhook.engine.record.record import NOTHING, Additions
 from webhook.engine.steps.choose_part import Division
 from webhook.engine.steps.choose_tier import Placement
 from webhook.engine.steps.hold import Hold
+from webhook.engine.steps.judge_tier import Judgement
 from webhook.engine.steps.name_tier import Naming
 from webhook.engine.steps.skip import Skip
 from webhook.engine.tiers.tier import Tier
@@ -62,6 +63,10 @@ class Decision(Struct, frozen=True, gc=False):
             judgement = self.placement.judgements.get(naming.tier.name)
             return naming.tier.name if judgement and isinstance(judgement.rejection, Never) else None
         return naming.overruled if naming else None
+
+    @property
+    def kept_off(self) -> Judgement | None:
+        return self.placement.kept_off if self.placement else None
 
     @property
     def division(self) -> Division | None:

@@ -42,6 +42,7 @@ class Location(Struct, frozen=True, eq=False, gc=False):
     detoured: bool = False
     """Whether the pod was admitted loose, or by a detour."""
     split: str | None = None
+    kept_off: str | None = None
 
     @classmethod
     def of(cls, pod: Pod) -> "Location":
@@ -60,6 +61,7 @@ class Location(Struct, frozen=True, eq=False, gc=False):
             ordinal is not None,
             record.loose or record.detour > 0,
             record.split if decided else None,
+            record.kept_off if decided else None,
         )
 
     @property

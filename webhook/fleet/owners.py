@@ -9,7 +9,7 @@ TEMPLATE_HASH = "pod-template-hash"
 MOVING = "poolfit.dev/moving"
 """The label of a pod that is released from its ReplicaSet. It takes over the value of `pod-template-hash`."""
 PLACEHOLDER = "poolfit.dev/placeholder"
-"""The label of poolfit's own pods that hold room. Its value says who made the pod: `controller` or `command`."""
+"""The label of poolfit's own pods that ask for room. Its value is `controller`, `command` or `probe`."""
 _HASH_LABELS = {TEMPLATE_HASH: "Deployment", MOVING: "Deployment", "rollouts-pod-template-hash": "Rollout"}
 _SCHEDULED_JOB = re.compile(r"(.+)-\d{8}")  # A CronJob names each Job after its minute since 1970.
 

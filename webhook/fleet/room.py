@@ -31,8 +31,11 @@ class Room:
                 queue.append(name)
             if misfit is None:
                 return name
-        own = nodes.get(origin or "")
-        return origin if own and own.matches(among) and fit.misfit(own) is None else None
+        return origin if self.takes(origin, fit, among) else None
+
+    def takes(self, name: str | None, fit: Fit, among: Sequence[AnyOf]) -> bool:
+        node = self.occupancy.nodes.get(name or "")
+        return node is not None and node.matches(among) and fit.misfit(node) is None
 
     def _queue(self, fit: Fit, among: Sequence[AnyOf]) -> deque[str]:
         """Pods that ask for the same share a queue of nodes, so that a full or unsuitable node is tried only once."""

@@ -15,6 +15,7 @@ from webhook.engine.pod import Pod
 from webhook.engine.record.record import NOTHING, Additions, Record
 from webhook.engine.snapshot.snapshot import Snapshot
 from webhook.engine.tiers.policy import Policy
+from webhook.engine.tiers.tier import Tier
 from webhook.fleet.location import Location
 from webhook.fleet.split_balance import SplitBalance
 
@@ -25,6 +26,7 @@ class State(StrEnum):
     IN_PLACE = "in-place"
     OVERFLOWED = "overflowed"
     DETOURED = "detoured"
+    KEPT_OFF = "kept-off"
     MISSED = "missed"
     OUTDATED = "outdated"
     OFF_SPLIT = "off-split"
@@ -44,6 +46,9 @@ class Target(NamedTuple):
     """False if the pod is skipped or unplaceable."""
     parts: tuple[str, ...] = ()
     """The tiers of its split."""
+    kept_off: Tier | None = None
+    """The tier where the pod belongs, if a doubt or a passing lack of nodes keeps a new pod from being held to it."""
+    cause: str = ""
 
     @classmethod
     def of(cls, decision: Decision, audit: bool = False) -> "Target":
@@ -55,7 +60,12 @@ class Target(NamedTuple):
         )
         record = replace(record, overflow=decision.overflow, loose=decision.outcome is Outcome.LOOSE)
         steered = not decision.unplaceable and decision.outcome is not Outcome.SKIPPED
-        return cls(record, not decision.allowed, steered, tuple(each.name for each in parts))
+        target = cls(record, not decision.allowed, steered, tuple(each.name for each in parts))
+        if judgement := decision.kept_off:
+            return target._replace(kept_off=judgement.tier, cause=judgement.with_advice)
+        if decision.hold and decision.hold.loose:
+            return target._replace(kept_off=decision.tier, cause=decision.hold.remark.partition(";")[0])
+        return target
 
 
 class Verdict(NamedTuple):
@@ -80,8 +90,7 @@ def verdicts(
 
     With `exact`, a split that is one pod off its shares has a pod in the wrong place too.
     """
-    # A detour says where a pod may go meanwhile, and not where it belongs.
-    enforcing, snapshot = policy.enforcing(), replace(snapshot, detours={})
+    enforcing, snapshot = policy.enforcing(), snapshot.as_usual()
 
     last: list[tuple[Pod, int | None, Decision, Target]] = []
 
@@ -110,7 +119,19 @@ def verdicts(
 
 def state_of(location: Location, target: Target, nodes: Mapping[str, Node]) -> State:
     """Compares nodes and not names, so a pod stays in place when its tier is renamed or widened."""
-    added, node = target.record.added or NOTHING, nodes.get(location.node_name or "")
+    state = _against_new_pod(location, target, node := nodes.get(location.node_name or ""))
+    is_away = (
+        target.kept_off
+        and target.steered
+        and target.record.applied
+        and node
+        and not node.matches(target.kept_off.wanted)
+    )
+    return State.KEPT_OFF if is_away and not state.is_misplaced else state
+
+
+def _against_new_pod(location: Location, target: Target, node: Node | None) -> State:
+    added = target.record.added or NOTHING
     if target.denied or (location.node_name and not (target.steered and target.record.applied)):
         return State.LEFT_ALONE
     allowed = _may_stay(location, added, node) if location.node_name else _has_all(location, added)

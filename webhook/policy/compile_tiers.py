@@ -57,6 +57,7 @@ def compile_tiers(file: PolicyFile, conditions: Conditions, faults: list[Fault])
             tier, split=compile_split(section, at, file, faults), keep_on_scale_down=section.keep_on_scale_down
         )
         tier = replace(tier, auto=section.auto is not False, takes_any_image=section.auto is True)
+        tier = replace(tier, retry_on=_checked_retry(name, section.retry_on, (*at, "retryOn"), file, faults))
         tiers.append(replace(tier, price=section.price, namespaces=namespaces, never=never))
     return tiers
 
@@ -152,6 +153,21 @@ def _checked_overflow(
             continue
         faults.append(Fault((*at, "to", index), message))
     return tuple(target for target in dict.fromkeys(section.overflow.to) if target in file.tiers)
+
+
+def _checked_retry(name: str, target: str | None, at: KeyPath, file: PolicyFile, faults: list[Fault]) -> str | None:
+    if target is None:
+        return None
+    if target == name:
+        message = "a pod is retried on its own tier anyway; name another"
+    elif target not in file.tiers:
+        message = names_nothing(target, file.tiers) if target != AUTO else "auto cannot take retries; name a tier"
+    elif not file.tiers[target].node_selector:
+        message = f"tier {target} has no nodeSelector, so there is no pool to retry on"
+    else:
+        return target
+    faults.append(Fault(at, message))
+    return None
 
 
 def _room(section: TemplateSection, reserved: dict[str, int], at: KeyPath, faults: list[Fault]) -> dict[str, int]:

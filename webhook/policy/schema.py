@@ -144,6 +144,8 @@ class TierSection(TemplateSection):
     """Shares each workload's pods among other tiers. The tier then has no nodes of its own."""
     keep_on_scale_down: bool = False
     """Whether to give split pods a deletion cost, so that a Deployment stays divided as it shrinks."""
+    retry_on: Name | None = None
+    """The tier for the pod that a Job makes in place of one that was interrupted here."""
     warm: WarmSection | None = Field(None, exclude=True)  # It changes no decision, so it is not hashed.
     """The number of spare nodes to keep running, or replicas and requests."""
 

@@ -5,8 +5,6 @@ import threading
 import time
 from collections.abc import Callable
 
-from msgspec.structs import replace
-
 from webhook.admission.handle import answer
 from webhook.admission.review import Review, parse_review
 from webhook.cluster.api import Api
@@ -101,10 +99,13 @@ class Service:
         started, policy = time.perf_counter(), self.policy.current
         review = parse_review(body)
         snapshot = await self._look(review)
-        siblings = self._cluster.siblings if self._cluster and policy.has_splits else None
-        # Reserving a slot is a review's only side effect, so a dry run and audit mode do without it.
-        if siblings and not (review.dry_run or policy.audits(review.namespace)):
-            snapshot = replace(snapshot, choose_slot=siblings.reserve)
+        # Reserving a slot or a retry is a review's only side effect, so a dry run and audit mode do without it.
+        if (
+            self._cluster
+            and (policy.has_splits or policy.has_retries)
+            and not (review.dry_run or policy.audits(review.namespace))
+        ):
+            snapshot = self._cluster.reserving(snapshot)
         result = answer(review, snapshot.namespace(review.namespace), policy, snapshot)
         if result.error is not None:
             log.error("a pod was allowed unchanged because of this bug; please report it", exc_info=result.error)

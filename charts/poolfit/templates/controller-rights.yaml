@@ -41,6 +41,8 @@ rules:
     resourceNames: [poolfit-replicas]
     verbs: [create, list, watch, patch]
   - { apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [poolfit-move-back], verbs: [get, list, watch] }
+  - { apiGroups: [""], resources: [pods], verbs: [create, delete] }
+  - { apiGroups: [apps], resources: [deployments], resourceNames: [{{ $name }}], verbs: [get] }
 ---
 {{ include "poolfit.binding" (list . "Role" "-controller" "-controller") }}
 ---
@@ -129,9 +131,7 @@ spec:
       expression: request.userInfo.username.matches('^system:serviceaccount:[^:]+:{{ $name }}-controller$')
   validations:
     - message: poolfit's controller may create pods only as a dry run, apart from its placeholders
-      expression: >-
-        request.dryRun || (request.userInfo.username.split(':')[2] == request.namespace &&
-        authorizer.group('').resource('pods').subresource('eviction').namespace(request.namespace).check('create').allowed())
+      expression: request.dryRun || request.userInfo.username.split(':')[2] == request.namespace
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
@@ -139,5 +139,42 @@ metadata:
   {{- include "poolfit.clusterMetadata" (list . "-dry-runs") | nindent 2 }}
 spec:
   policyName: {{ $name }}-dry-runs
+  validationActions: [Deny]
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  {{- include "poolfit.clusterMetadata" (list . "-move-back") | nindent 2 }}
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - { apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE, DELETE] }
+  matchConditions:
+    - name: by-the-controller-at-home
+      expression: >-
+        request.userInfo.username.matches('^system:serviceaccount:[^:]+:{{ $name }}-controller$') &&
+        request.userInfo.username.split(':')[2] == request.namespace
+  variables:
+    - { name: pod, expression: "request.operation == 'DELETE' ? oldObject : object" }
+    - { name: spec, expression: variables.pod.spec }
+  validations:
+    - message: poolfit's controller may create and delete only placeholders in its namespace
+      expression: "'poolfit.dev/placeholder' in variables.pod.metadata.?labels.orValue({})"
+    - message: a placeholder only sleeps, without volumes, a token or the host's namespaces
+      expression: >-
+        request.operation == 'DELETE' || (
+        !has(variables.spec.volumes) && !has(variables.spec.initContainers) && !has(variables.spec.nodeName) &&
+        !has(variables.spec.hostNetwork) && !has(variables.spec.hostPID) && !has(variables.spec.hostIPC) &&
+        variables.spec.priority < 0 && variables.spec.securityContext.runAsNonRoot &&
+        variables.spec.containers.all(c, c.command[0] == 'sleep' && !has(c.envFrom) &&
+        c.?env.orValue([]).all(e, !has(e.valueFrom)) && !c.securityContext.allowPrivilegeEscalation))
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  {{- include "poolfit.clusterMetadata" (list . "-move-back") | nindent 2 }}
+spec:
+  policyName: {{ $name }}-move-back
   validationActions: [Deny]
 {{- end }}

@@ -72,7 +72,6 @@ spec:
   validationActions: [Deny]
 ---
 # The components rescue and move-back grant the right to create pods, to try a replacement before a pod is taken away.
-# The component move-back also brings the policy that says what a placeholder is.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
@@ -87,9 +86,7 @@ spec:
       expression: request.userInfo.username.matches('^system:serviceaccount:[^:]+:poolfit-controller$')
   validations:
     - message: poolfit's controller may create pods only as a dry run, apart from its placeholders
-      expression: >-
-        request.dryRun || (request.userInfo.username.split(':')[2] == request.namespace &&
-        authorizer.group('').resource('pods').subresource('eviction').namespace(request.namespace).check('create').allowed())
+      expression: request.dryRun || request.userInfo.username.split(':')[2] == request.namespace
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
@@ -97,4 +94,42 @@ metadata:
   name: poolfit-dry-runs
 spec:
   policyName: poolfit-dry-runs
+  validationActions: [Deny]
+---
+# The right to create pods in poolfit's namespace would lead to its Secret and its accounts. This allows placeholders only.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: poolfit-move-back
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - { apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE, DELETE] }
+  matchConditions:
+    - name: by-the-controller-at-home
+      expression: >-
+        request.userInfo.username.matches('^system:serviceaccount:[^:]+:poolfit-controller$') &&
+        request.userInfo.username.split(':')[2] == request.namespace
+  variables:
+    - { name: pod, expression: "request.operation == 'DELETE' ? oldObject : object" }
+    - { name: spec, expression: variables.pod.spec }
+  validations:
+    - message: poolfit's controller may create and delete only placeholders in its namespace
+      expression: "'poolfit.dev/placeholder' in variables.pod.metadata.?labels.orValue({})"
+    - message: a placeholder only sleeps, without volumes, a token or the host's namespaces
+      expression: >-
+        request.operation == 'DELETE' || (
+        !has(variables.spec.volumes) && !has(variables.spec.initContainers) && !has(variables.spec.nodeName) &&
+        !has(variables.spec.hostNetwork) && !has(variables.spec.hostPID) && !has(variables.spec.hostIPC) &&
+        variables.spec.priority < 0 && variables.spec.securityContext.runAsNonRoot &&
+        variables.spec.containers.all(c, c.command[0] == 'sleep' && !has(c.envFrom) &&
+        c.?env.orValue([]).all(e, !has(e.valueFrom)) && !c.securityContext.allowPrivilegeEscalation))
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: poolfit-move-back
+spec:
+  policyName: poolfit-move-back
   validationActions: [Deny]

@@ -48,6 +48,8 @@ rules:
     resourceNames: [poolfit-replicas]
     verbs: [create, list, watch, patch]
   - { apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [poolfit-move-back], verbs: [get, list, watch] }
+  - { apiGroups: [""], resources: [pods], verbs: [create, delete] } # limits.yaml narrows this to placeholders.
+  - { apiGroups: [apps], resources: [deployments], resourceNames: [poolfit], verbs: [get] } # For their image.
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

@@ -24,7 +24,6 @@ metadata:
   name: poolfit-move-back
   namespace: poolfit-system
 rules:
-  - { apiGroups: [""], resources: [pods], verbs: [delete] } # limits.yaml narrows this to placeholders.
   - { apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [poolfit-move-back], verbs: [create, patch] }
 ---
 apiVersion: rbac.authorization.k8s.io/v1

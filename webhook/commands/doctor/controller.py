@@ -2,15 +2,15 @@
 
 import time
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from webhook.cluster.api import Api, ClusterError
 from webhook.cluster.detours import MOST_DETOURS, NAME, read_stored
 from webhook.cluster.installation import Installation
 from webhook.cluster.replicas import CONTROLLER, WEBHOOK, Replicas, read_replicas
 from webhook.commands.doctor.finding import Finding, fault, note, ok
+from webhook.commands.shortages import shortages_told
 from webhook.engine.basics.wording import counted, listed, quoted
-from webhook.engine.nodes.node import Node
 from webhook.engine.snapshot.snapshot import PAUSED, is_paused
 from webhook.engine.tiers.policy import Policy
 from webhook.fleet.census import Census
@@ -21,26 +21,20 @@ def check_controller(api: Api, installation: Installation, census: Census, *, is
     """`is_installed` says that the census has the cluster's own policy, which every replica should then run."""
     policy = census.policy
     yield from _check_pauses(installation, census)
-    yield from _check_taints(policy, list(census.nodes.values())) if policy.rescue_after is None else ()
     try:
         replicas = read_replicas(api, installation)
         yield from _check_replicas(replicas, policy.digest if is_installed else None)
         yield from _check_components(replicas, policy)
+        yield from _check_shortages(replicas, policy)
         yield from _check_moves(Journal(api, installation), census)
         yield from _check_detours(api, installation) if policy.rescue_after is not None else ()
     except ClusterError as error:
         yield note("controller-unchecked", str(error), "run doctor as someone who may read that")
 
 
-def _check_taints(policy: Policy, nodes: Sequence[Node]) -> Iterator[Finding]:
-    for tier in (each for each in policy.all_tiers if each.overflow_after):
-        for target in policy.tiers_named(tier.overflow):
-            own = [node for node in nodes if node.matches(target.wanted) and not node.matches(tier.wanted)]
-            if bare := [node.name for node in own if not node.untolerated(tier.tolerations)]:
-                message = f"tier {tier.name} is only preferred: no taint holds its pods back from {listed(bare, 3)}"
-                yield note(
-                    "tier-wait-idle", message, f"add rescue to the policy, or taint the nodes of tier {target.name}"
-                )
+def _check_shortages(replicas: Replicas, policy: Policy) -> Iterator[Finding]:
+    for message in shortages_told(replicas, policy).values():
+        yield note("tier-short", message, "nothing, in a stock-out; else raise the pool's limit, or correct the tier")
 
 
 def _check_pauses(installation: Installation, census: Census) -> Iterator[Finding]:

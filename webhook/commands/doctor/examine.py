@@ -12,6 +12,7 @@ from webhook.commands.doctor.finding import Finding, fault, note
 from webhook.commands.doctor.pods import PodCheck
 from webhook.commands.doctor.probe import check_answering
 from webhook.commands.doctor.tiers import check_tiers
+from webhook.commands.doctor.waits import check_waits
 from webhook.documents.objects import Found
 from webhook.engine.basics.wording import listed
 from webhook.engine.snapshot.snapshot import Snapshot
@@ -65,6 +66,7 @@ def examine(
     pods = PodCheck(census)
     tiers = policy.tiers | dict(sorted(pods.computed_tiers.items()))
     yield from check_tiers(list(tiers.values()), nodes, DaemonOverhead(objects), policy)
+    yield from check_waits(census, pods.unpinned)
     yield from check_controller(api, installation, census, is_installed=given is None)
     if webhook:
         yield from pods.findings(webhook_is_blind=any(finding.code == "cluster-unseen" for finding in answered))

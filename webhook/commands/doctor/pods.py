@@ -7,6 +7,7 @@ from webhook.commands.doctor.restart import risk_of_restarting
 from webhook.engine.basics.wording import counted, shorten
 from webhook.engine.nodes.selectors import of_pod
 from webhook.engine.record.record import record_of
+from webhook.engine.steps.ladder import is_surely_replaced
 from webhook.engine.tiers.tier import Tier
 from webhook.fleet.census import Census, Judged
 from webhook.fleet.location import Pools, spelled
@@ -31,6 +32,7 @@ _KINDS = {
     ),
     "pod-overflowed": (Level.NOTE, f"nothing, with moveBack in the policy; else {_MOVE}"),
     "pod-detoured": (Level.NOTE, f"check that their tier has nodes, and is spelled right; {_MOVE}, as does moveBack"),
+    "pod-kept-off": (Level.NOTE, "mend that cause; with moveBack, poolfit asks for the nodes that the tier lacks"),
     "pod-outdated": (Level.NOTE, f"nothing, or {_MOVE}"),
 }
 
@@ -44,6 +46,8 @@ class PodCheck:
         self._troubles: dict[str, dict[tuple[WorkloadName, str], list[Judged]]] = {code: {} for code in _KINDS}
         self.computed_tiers: dict[str, Tier] = {}
         """The tiers that rules compute for these pods, which no list in the policy names."""
+        self.unpinned: dict[str, set[WorkloadName]] = {}
+        """By tier, the workloads with pods that are open to its overflow tiers from the start."""
         for workload in census.workloads:
             for pod in census.judged(workload):
                 if census.snapshot.calls_webhook(census.snapshot.namespace(workload.namespace), pod.verdict.pod.labels):
@@ -54,6 +58,8 @@ class PodCheck:
         tier, balance = pod.verdict.decision.tier, pod.verdict.balance
         if tier and tier.computed:
             self.computed_tiers[tier.name] = tier
+        if tier and pod.verdict.decision.overflow and not is_surely_replaced(pod.verdict.pod):
+            self.unpinned.setdefault(tier.name, set()).add(workload)
         if balance and balance.drifted:
             self._drifted[workload] = balance
         if trouble := self._trouble(pod):
@@ -101,6 +107,11 @@ class PodCheck:
         if state is State.MISSED:
             when = "in audit mode" if _was_audited(pod) else "without a decision"
             return "pod-missed", f"admitted {when}, and should have {destination}"
+        if state is State.KEPT_OFF and (home := verdict.target.kept_off):
+            return (
+                "pod-kept-off",
+                f"on {self._pools.name(location)}, and not on tier {home.name}: {verdict.target.cause}",
+            )
         if state is State.OVERFLOWED:
             node = self._nodes[location.node_name or ""]
             host = next((name for name in decision.overflow if node.matches(self._policy.tiers[name].wanted)), None)

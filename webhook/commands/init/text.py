@@ -82,7 +82,7 @@ def _tier(pool: Pool, reasons: Sequence[str], chosen_arch: str | None) -> Iterat
     yield f"  nodeSelector: {inline(pool.selector)}"
     if pool.taints:
         yield "  tolerations:"
-        yield from (f"    - {inline(_toleration(taint))}" for taint in pool.taints)
+        yield from (f"    - {inline(toleration_for(taint))}" for taint in pool.taints)
     amounts = {"allocatable": amounts_as_written(pool.allocatable), "reserved": amounts_as_written(pool.reserved)}
     yield from (f"  {key}: {inline(value)}" for key, value in amounts.items() if value)
     if pool.is_made_to_measure and not is_made_to_measure(pool.selector):
@@ -98,6 +98,6 @@ def _tier(pool: Pool, reasons: Sequence[str], chosen_arch: str | None) -> Iterat
         yield f"  auto: true {comment(f'Most nodes are {chosen_arch}, so every image is taken to run on that.')}"
 
 
-def _toleration(taint: Taint) -> dict[str, str]:
+def toleration_for(taint: Taint) -> dict[str, str]:
     match = {"value": taint.value} if taint.value else {"operator": "Exists"}
     return {"key": taint.key, **match, "effect": taint.effect}

@@ -18,7 +18,6 @@ from webhook.fleet.live_census import LiveCensus
 from webhook.fleet.move.carrier import BRAKED, Scene
 from webhook.fleet.move.evict import why_not_whole
 from webhook.fleet.move.mover import FAILED_SINCE, Mover
-from webhook.fleet.move.placeholders import name_for
 from webhook.fleet.move.record import Ending, Move, Phase
 from webhook.fleet.move.release import forgotten_among, give_back_all
 from webhook.fleet.move.slots import give_slots
@@ -121,6 +120,7 @@ class Application:
             record.histories.pop(str(entry.workload), None)
         for road in self._roads():
             record.brakes.pop(road, None)
+            record.shortages.pop(road, None)
         self._mover.journal.write()
         give_slots(self._api, listing.slotted, self._policy.digest)
         self._inherited = {move.id: move.until for move in record.moves}
@@ -218,7 +218,7 @@ class Application:
                     for move in journal.own:
                         move.until = 0  # Any other may go on with it at once.
                     journal.write()
-                    mover.placeholders.keep_only([name_for(move.workload) for move in journal.record.moves])
+                    mover.placeholders.keep_only(move.uid for move in journal.record.moves)
                 break
         evicted = {move.uid for move in journal.record.moves if move.phase is Phase.BEGUN and not move.surges}
         for entry in self._left():

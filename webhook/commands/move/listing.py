@@ -12,7 +12,15 @@ from webhook.engine.nodes.node import Node
 from webhook.fleet.census import Census, Judged
 from webhook.fleet.location import Pools
 from webhook.fleet.move.berth import berth_for
-from webhook.fleet.move.prospect import LOCAL_DATA, ONLY_REPLICA, Consent, Prospect, Prospector, why_it_stays
+from webhook.fleet.move.prospect import (
+    LOCAL_DATA,
+    ONLY_REPLICA,
+    Consent,
+    Prospect,
+    Prospector,
+    why_it_stays,
+    why_not_taken,
+)
 from webhook.fleet.move.slots import lacks_its_slot
 from webhook.fleet.objection import Objection
 from webhook.fleet.owners import WorkloadName
@@ -96,8 +104,10 @@ def list_moves(api: Api, census: Census, selection: Selection, notes: list[str])
         listing.entries.append(entry)
         if not pod.is_astray:
             entry.stays = _why_in_place(pod)
-        elif isinstance(prospect := why_it_stays(pod, census, selection.consent) or prospector.of(pod), Objection):
-            entry.stays = prospect.text + _FLAGS.get(prospect, "")
+        elif objection := why_it_stays(pod, census, selection.consent) or why_not_taken(pod):
+            entry.stays = objection.text + _FLAGS.get(objection, "")
+        elif isinstance(prospect := prospector.of(pod), Objection):
+            entry.stays = prospect.text
         else:
             _foresee(entry, pod, prospect, room)
     listing.entries += _released(census, selection, pools)

@@ -9,8 +9,10 @@ from msgspec.structs import replace
 from webhook.cluster.api import Api, ClusterError, Object
 from webhook.cluster.installation import Installation
 from webhook.cluster.objects import FOR_PREVIEWS, STORAGE, Objects
+from webhook.cluster.replicas import read_replicas
 from webhook.cluster.resources import NODES, PODS, RUNTIME_CLASSES, Resource
 from webhook.commands.explain.steps import explain_one
+from webhook.commands.shortages import shortages_told
 from webhook.commands.why.ask_webhook import ask_webhook
 from webhook.commands.why.heard import Heard, hear
 from webhook.commands.why.obstacle import Obstacle, obstacle_of
@@ -66,7 +68,7 @@ class Inquiry:
 
 class Inquirer:
     def __init__(self, api: Api, subject: Subject, installation: Installation, given: Policy | None) -> None:
-        self._api, self._is_given = api, given is not None
+        self._api, self._installation, self._is_given = api, installation, given is not None
         self._inquiry = Inquiry(subject, unseen=list(subject.unseen))
         manifests = subject.pods or ([subject.controller] if subject.controller else [])
         self._workloads = [each for manifest in manifests for each in Workloads().of(Found(manifest, api.host))]
@@ -99,8 +101,25 @@ class Inquirer:
     def inquire(self) -> Inquiry:
         targets = self._targets_by_policy(self._policy) if self._policy else {}
         self._inquiry.accounts = [self._account(workload, targets.get(workload.name)) for workload in self._workloads]
+        self._inquiry.notes += self._shortages(self._policy) if self._policy else ()
         self._inquiry.notes = list(dict.fromkeys(self._inquiry.notes))
         return self._inquiry
+
+    def _shortages(self, policy: Policy) -> list[str]:
+        records = (
+            each
+            for account in self._inquiry.accounts
+            for each in (account.record, account.target and account.target.record)
+        )
+        tiers = {each.tier for each in records if each and each.overflow}
+        try:
+            told = shortages_told(read_replicas(self._api, self._installation), policy) if tiers else {}
+        except ClusterError as error:
+            if error.status != 403:
+                raise
+            self._inquiry.unseen.append("which tiers are short")
+            return []
+        return [f"T{message[1:]}." for name, message in told.items() if name in tiers]
 
     def _targets_by_policy(self, policy: Policy) -> dict[str | None, Target]:
         subject, snapshot, defaults = self._inquiry.subject, self._snapshot, ApiDefaults(self._objects)

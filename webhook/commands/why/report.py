@@ -50,7 +50,8 @@ def _lines(account: Account) -> Iterator[tuple[str, str]]:
         yield "decided", "nothing: no tier was named for it, it was skipped, or poolfit was not asked"
     yield "now", _now(account)
     if account.state and account.state not in (State.IN_PLACE, State.LEFT_ALONE):
-        yield "verdict", account.state
+        cause = account.target.cause if account.target and account.state is State.KEPT_OFF else ""
+        yield "verdict", f"{account.state}: {cause}" if cause else account.state
     if account.not_started:
         yield "cause", f"not placement: it has a node, where it waits with {account.not_started}"
     if account.complaint:

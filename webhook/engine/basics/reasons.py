@@ -24,6 +24,7 @@ class Reason(StrEnum):
     AUTO = "auto"
     FALLBACK = "fallback"
     SPLIT = "split"
+    RETRY = "retry"
     MISSED = "missed"
     NO_TIER = "no-tier"
     MACHINE_OWN = "machine-own"

@@ -22,6 +22,10 @@ class LostDomains(Rejection, frozen=True):
         return f"{lacks}, which {cause}"
 
     @property
+    def is_passing(self) -> bool:
+        return bool(self.lost)
+
+    @property
     def advice(self) -> str:
         return (
             f"if it can have nodes there, declare {listed([self.domains.key])} in its nodeLabels" if self.lost else ""

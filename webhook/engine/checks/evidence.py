@@ -25,6 +25,10 @@ class Unproven(Rejection, frozen=True):
         return f"has no node that shows its {quoted(self.name)}, on which the pod depends"
 
     @property
+    def is_passing(self) -> bool:
+        return True
+
+    @property
     def advice(self) -> str:
         return f"declare that in its {self.section}"
 

@@ -18,6 +18,11 @@ class Rejection(Struct, frozen=True, gc=False):
     """Whether the tier may well take the pod after all, so that the pod should still prefer it."""
 
     @property
+    def is_passing(self) -> bool:
+        """Whether it may come only from the nodes that the tier happens to have just now."""
+        return self.doubt
+
+    @property
     def advice(self) -> str:
         """What to declare in the tier, should the rejection be mistaken."""
         return ""

@@ -9,6 +9,7 @@ from webhook.engine.nodes.label_syntax import check_label_key, check_label_value
 from webhook.engine.nodes.node import Node
 from webhook.engine.nodes.node_kind import ARCH, OS, ZONE
 from webhook.engine.nodes.selectors import INTEGER, accepted
+from webhook.engine.nodes.spot import CAPACITY_TYPE
 from webhook.engine.nodes.taints import Taint
 from webhook.engine.pod import Expression
 from webhook.engine.quantity import CPU, MEMORY, MIB, Resources
@@ -17,7 +18,7 @@ from webhook.engine.quantity import CPU, MEMORY, MIB, Resources
 _UNCONSTRAINED = {
     OS: ("linux",),
     ARCH: (AMD64, ARM64),
-    "karpenter.sh/capacity-type": ("on-demand", "spot"),
+    CAPACITY_TYPE: ("on-demand", "spot"),
     ZONE: (),
     "topology.kubernetes.io/region": (),
 }

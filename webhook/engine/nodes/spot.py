@@ -2,10 +2,11 @@
 
 from collections.abc import Mapping
 
+CAPACITY_TYPE = "karpenter.sh/capacity-type"
 _SPOT = {
     "eks.amazonaws.com/capacityType": "spot",  # EKS managed node groups
     "node-lifecycle": "spot",  # eksctl's self-managed node groups
-    "karpenter.sh/capacity-type": "spot",
+    CAPACITY_TYPE: "spot",
     "cloud.google.com/gke-spot": "true",
     "cloud.google.com/gke-preemptible": "true",
     "kubernetes.azure.com/priority": "spot",

@@ -132,6 +132,8 @@ class Record(Struct, frozen=True, omit_defaults=True, rename="camel"):
     """The step of the detour by which the pod was admitted."""
     for_move: bool = False
     """Whether the pod is held more tightly than usual, as the replacement of one that was moved."""
+    kept_off: str | None = None
+    """The tier where the pod belongs, and which other nodes there would have opened to it."""
     opened: tuple[str, ...] = ()
     opened_at: _Time | None = None
     ungated_at: _Time | None = None

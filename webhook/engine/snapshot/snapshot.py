@@ -12,6 +12,7 @@ from webhook.engine.pod import Namespace
 from webhook.engine.snapshot.arrivals import Arrivals
 from webhook.engine.snapshot.detours import Detour, Key
 from webhook.engine.snapshot.node_index import NodeIndex
+from webhook.engine.snapshot.retries import ChooseRetry
 from webhook.engine.tiers.slots import SlotGroup
 
 ChooseSlot = Callable[[SlotGroup, int | None], int | None]
@@ -55,12 +56,19 @@ class Snapshot(Struct, frozen=True):
     help: Help = Help.TOLERATIONS
     """Without a cluster no detour could be followed, but a controller may still add tolerations."""
     detours: Mapping[Key, Detour] = {}
+    short: Mapping[str, int] = {}
+    """The tiers that cannot get another node, each with the time since which that is so."""
     arrivals: Arrivals = {}
+    choose_retry: ChooseRetry | None = None
     device_resources: frozenset[str] = frozenset()
     """The extended resources that a DeviceClass serves through dynamic resource allocation."""
 
     def namespace(self, name: str) -> Namespace:
         return self.namespaces.get(name) or Namespace.of(name)
+
+    def as_usual(self) -> "Snapshot":
+        """Detours and shortages say where a pod may go meanwhile, and not where it belongs."""
+        return replace(self, detours={}, short={})
 
     def help_in(self, namespace: str) -> Help:
         return Help.PAUSED if is_paused(self.namespaces.get(namespace)) else self.help

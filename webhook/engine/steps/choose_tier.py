@@ -19,6 +19,7 @@ from webhook.engine.pod import Pod
 from webhook.engine.quantity import format_resources
 from webhook.engine.record.affinity import Avoidance
 from webhook.engine.snapshot.node_index import NodeIndex
+from webhook.engine.snapshot.retries import FIRST_TRY, RETRY_OF, Work, work_of
 from webhook.engine.snapshot.snapshot import Snapshot
 from webhook.engine.steps.anywhere import avoidance_of
 from webhook.engine.steps.choose_part import Division, slot_of
@@ -26,6 +27,7 @@ from webhook.engine.steps.hold import Hold, hold_of
 from webhook.engine.steps.judge_tier import Judgement, Trial, is_own_choice, ruled_out
 from webhook.engine.steps.name_tier import Naming
 from webhook.engine.tiers.policy import Policy
+from webhook.engine.tiers.slots import part_at
 from webhook.engine.tiers.tier import AUTO, Tier
 
 _REJECTIONS_SHOWN = 4
@@ -47,6 +49,10 @@ class Placement(Struct, frozen=True, gc=False):
     """Why the tier may not take the pod."""
     hold: Hold | None = None
     avoidance: Avoidance | None = None
+    kept_off: Judgement | None = None
+    """Of the tier where the pod belongs, if other nodes there would lift its rejection."""
+    retry_of: str | None = None
+    """The value for the label of that name, on a Job's pod whose interruption would count."""
 
     @property
     def overflow(self) -> tuple[Tier, ...]:
@@ -70,6 +76,9 @@ def place(
         return _kept_off_closed_tiers(placement, trial, policy) if placement.judgements else placement
     if placement.tier.is_empty:
         return placement
+    if placement.tier.retry_on and (work := work_of(pod, demand.namespace)):
+        placement = _retried(placement, pod, work, trial, policy, snapshot)
+    assert placement.tier
     parts = placement.division.tiers if placement.division else ()
     hold = hold_of(pod, placement.tier, naming, placement.doubt, trial, policy, snapshot, parts)
     if not hold.remark:
@@ -82,6 +91,20 @@ def place(
         follows=trial.to_follow if hold.loose else placement.follows,
     )
     return _kept_off_closed_tiers(placement, trial, policy) if hold.loose else placement
+
+
+def _retried(placement: Placement, pod: Pod, work: Work, trial: Trial, policy: Policy, snapshot: Snapshot) -> Placement:
+    """The label stays on the pod, so that a second pass, the controller and every preview come to the same tier."""
+    usual = placement.tier
+    assert usual
+    target = policy.tiers[usual.retry_on or ""]
+    if not trial.passes(target) or trial.changes_architecture(target, usual) or is_own_choice(trial.demand, usual):
+        return placement
+    retry_of = pod.labels.get(RETRY_OF) or (snapshot.choose_retry and snapshot.choose_retry(work)) or FIRST_TRY
+    if retry_of == FIRST_TRY:
+        return replace(placement, retry_of=retry_of)
+    message = f"it replaces a pod of its Job that was interrupted, and tier {usual.name} retries on tier {target.name}"
+    return Placement(Reason.RETRY, message, target, trial.judgements, retry_of=retry_of)
 
 
 def _kept_off_closed_tiers(placement: Placement, trial: Trial, policy: Policy) -> Placement:
@@ -116,7 +139,8 @@ def _among_parts(
     how = "its siblings are not known" if division.slot is None else f"the pod has slot {division.slot}"
     passed_over = [str(trial.judgement(policy.tiers[part.tier])) for part in tried if part not in usable]
     message = "; ".join([f"{naming.message}, which is a split", *passed_over, f"{how}, so {chosen.message}"])
-    return replace(chosen, message=message, judgements=trial.judgements, division=division)
+    kept_off = tried[split.split[part_at(split.split, division.slot or 0)]].kept_off or chosen.kept_off
+    return replace(chosen, message=message, judgements=trial.judgements, division=division, kept_off=kept_off)
 
 
 def without_slot(message: str) -> str:
@@ -137,7 +161,8 @@ def _choose(naming: Naming, names: tuple[str, ...], trial: Trial, policy: Policy
     if named and not named.fallback and (trial.is_in_doubt(named) or is_own_choice(trial.demand, named)):
         # A pod whose tier is only in doubt keeps it, with its overflow. One that selects its nodes does not overflow.
         names = ()
-    return _Search(naming, names, trial, policy).run(survey)
+    placement = _Search(naming, names, trial, policy).run(survey)
+    return replace(placement, kept_off=own) if named and (own := trial.judgement(named)).is_passing else placement
 
 
 def _followed(tier: Tier | None, trial: Trial) -> tuple[Tier, ...]:

@@ -6,6 +6,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from webhook.engine.basics.wording import listed, quoted
+from webhook.engine.checks.evidence import UnknownSize
 from webhook.engine.checks.spread import across_parts
 from webhook.engine.nodes.node_kind import HOSTNAME
 from webhook.engine.pod import Pod, PodSpec
@@ -58,8 +59,8 @@ def hold_of(
     """`doubt` says why the tier may not take the pod, if the checks found anything. `parts` are those of its split."""
     demand, own, help = trial.demand, trial.narrowed(tier), snapshot.help_in(trial.demand.namespace)
     if is_own_choice(demand, tier):
-        cause = Cause(Limit.OWN_CHOICE if tier.selects else Limit.NO_SELECTOR)
-        return Hold([own], [own], ladder_of(pod, tier, (), cause, policy.rescue_after, help), remark=doubt)
+        end = Cause(Limit.OWN_CHOICE if tier.selects else Limit.NO_SELECTOR)
+        return Hold([own], [own], ladder_of(pod, tier, (), end, policy.rescue_after, help), remark=doubt)
     fixed, overflow = _fixed_by(tier, naming, trial), _overflow(tier, trial, policy) if tier.overflow else ()
     others = [each for each in parts if each is not tier] if pod.spec.topology_spread_constraints else []
     shared = (
@@ -69,7 +70,8 @@ def hold_of(
         doubt = shared if isinstance(shared, str) else _doubt_about(pod.spec, naming, trial)
     arrival = arrival_of(pod, demand.namespace, snapshot.arrivals) if snapshot.arrivals and not doubt else None
     arrival = arrival if arrival and arrival.tier == tier.name and help is not Help.PAUSED else None
-    step = _step_of(pod, tier, trial, policy, snapshot) if snapshot.detours else 0
+    detour = _step_of(pod, tier, trial, policy, snapshot) if snapshot.detours else 0
+    step = max(detour, _past_shortages(tier, overflow, snapshot)) if tier.name in snapshot.short else detour
 
     if (doubt or step >= LOOSE) and not (fixed or arrival):
         opened = [tier, *overflow]
@@ -79,7 +81,7 @@ def hold_of(
             remark = f"{doubt or _DETOURED}; so the pod is loose, and only prefers tier {tier.name}"
             remark += f", without tolerations, which would {harm}" if harm else ""
             ladder = ladder_of(pod, tier, overflow, None, policy.rescue_after, help)
-            return Hold([anywhere], [] if harm else opened, ladder, own, True, step, remark=remark)
+            return Hold([anywhere], [] if harm else opened, ladder, own, True, detour, remark=remark)
         fixed = Cause(Limit.NO_TOLERATIONS, harm)
 
     ladder = ladder_of(pod, tier, overflow, fixed, policy.rescue_after, help)
@@ -90,29 +92,32 @@ def hold_of(
     if arrival:
         own, reached = replace(own, selects={**own.selects, **arrival.within}), []
     required = [own, *[trial.narrowed(each.tier) for each in reached if each.tier]]
-    is_waiting = bool(reached) and reached[0].way is Way.TOLERATION and not step
+    tolerated = required[: 1 + sum(each.way is Way.AT_ONCE or each.step <= step for each in reached)]
+    is_waiting = len(tolerated) < len(required)
+    cause = _DETOURED if step == detour else f"tier {tier.name} is short of nodes"
+    remark = f"{cause}, so it may run on tier {listed([each.name for each in tolerated[1:]])} too"
+    # No later rung would take our `minDomains` away again, should a domain never come.
+    is_last = bool(reached) and detour >= ladder.rungs[-1].step
     ignoring = () if isinstance(shared, str) else shared
     # With `nodeTaintsPolicy: Honor`, a spread also passes over the pods on nodes that the pod does not tolerate.
     seen = others if others and any(each.honours_taints and each.key != HOSTNAME for each in demand.domains) else []
     return Hold(
         required,
-        [*([own] if is_waiting else required), *seen],
+        [*tolerated, *seen],
         ladder,
         own if reached else None,
-        detour=step if reached else 0,
+        detour=detour if reached else 0,
         for_move=for_move,
         honour_taints=tuple(at for at in counting_closed_pools(pod.spec) if at not in ignoring) if is_waiting else (),
         ignore_affinity=ignoring,
-        min_domains=trial.judgements[tier.name].min_domains if tier.name in trial.judgements else {},
-        remark=_remark(tier, trial, doubt, fixed, required[1:] if step else ()),
+        min_domains=trial.judgements[tier.name].min_domains if tier.name in trial.judgements and not is_last else {},
+        remark=_fate(tier, trial, doubt, fixed) if doubt else remark if step and tolerated[1:] else "",
     )
 
 
-def _remark(tier: Tier, trial: Trial, doubt: str, fixed: Cause | None, by_detour: Sequence[Tier]) -> str:
-    if doubt:
-        fate = "waits for" if trial.may_yet_pass(tier) else "may never start on"
-        return f"{doubt}; the pod {fate} tier {tier.name}, since {fixed}"
-    return f"{_DETOURED}, so it may run on tier {listed([each.name for each in by_detour])} too" if by_detour else ""
+def _fate(tier: Tier, trial: Trial, doubt: str, fixed: Cause | None) -> str:
+    fate = "waits for" if trial.may_yet_pass(tier) else "may never start on"
+    return f"{doubt}; the pod {fate} tier {tier.name}, since {fixed}"
 
 
 def _fixed_by(tier: Tier, naming: Naming, trial: Trial) -> Cause | None:
@@ -134,7 +139,9 @@ def _doubt_about(spec: PodSpec, naming: Naming, trial: Trial) -> str:
 
 
 def _overflow(tier: Tier, trial: Trial, policy: Policy) -> tuple[Tier, ...]:
-    others = [each for each in policy.tiers_named(tier.overflow) if each is not tier and trial.passes(each)]
+    """A pool at zero whose nodes may be too small is still worth a try, once the pod's own tier has failed."""
+    judgements = (trial.judgement(each) for each in policy.tiers_named(tier.overflow) if each is not tier)
+    others = [each.tier for each in judgements if isinstance(each.rejection, UnknownSize | None)]
     return tuple([each for each in others if not trial.changes_architecture(each, tier)])
 
 
@@ -142,3 +149,9 @@ def _step_of(pod: Pod, tier: Tier, trial: Trial, policy: Policy, snapshot: Snaps
     owner = owner_of(pod)
     detour = snapshot.detours.get((trial.demand.namespace, owner.uid, tier.name)) if owner else None
     return detour.step if detour and detour.counts_under(policy) else 0
+
+
+def _past_shortages(tier: Tier, overflow: Sequence[Tier], snapshot: Snapshot) -> int:
+    """Returns the step to the first overflow tier that is not short too. A shortage never makes a pod loose."""
+    ahead = [each for each in overflow if each.name not in snapshot.short] or overflow[-1:]
+    return tier.overflow.index(ahead[0].name) + 1 if ahead else 0

@@ -64,6 +64,10 @@ class Judgement(Struct, frozen=True, gc=False):
         return not (self.by_policy or (self.rejection and self.rejection.firm))
 
     @property
+    def is_passing(self) -> bool:
+        return self.rejection is not None and self.rejection.is_passing and not self.by_policy
+
+    @property
     def with_advice(self) -> str:
         cause = self.rejection or self.foreign
         return f"{self}; {cause.advice}" if cause and cause.advice else str(self)

@@ -86,15 +86,18 @@ def why_kept(pod: Pod, rescue_after: int | None, help: Help) -> Cause | None:
 
 
 def _way_to_overflow(pod: Pod, tier: Tier, kept: Cause | None, help: Help) -> Way:
-    """A pod is held back only by what is sure to let it go.
-
-    A Job may have no retries left, and a StatefulSet that has lost its quorum makes no pod.
-    """
+    """A pod is held back only by what is sure to let it go."""
     if not tier.overflow_after or help in (Help.NONE, Help.PAUSED):
         return Way.AT_ONCE
-    if not kept and (owner := owner_of(pod)) and owner.kind not in ("Job", "StatefulSet"):
+    if not kept and is_surely_replaced(pod):
         return Way.REMAKING
     return Way.AT_ONCE if "Ignore" in counting_closed_pools(pod.spec).values() else Way.TOLERATION
+
+
+def is_surely_replaced(pod: Pod) -> bool:
+    """A Job may have no retries left, and a StatefulSet that has lost its quorum makes no pod."""
+    owner = owner_of(pod)
+    return bool(owner and replaces_pods(owner) and owner.kind != "StatefulSet")
 
 
 def counting_closed_pools(spec: PodSpec) -> dict[int, str | None]:

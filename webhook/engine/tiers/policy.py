@@ -51,6 +51,7 @@ class Policy:
         # In order of name, so that no decision depends on the order of a mapping, which tools like to sort.
         self.tiers = {tier.name: tier for tier in sorted(tiers, key=lambda tier: tier.name)}
         self.has_splits = any(tier.split for tier in self.tiers.values())
+        self.has_retries = any(tier.retry_on for tier in self.tiers.values())
         self.default_tier = default_tier
         self.template = template
         self.rules = rules

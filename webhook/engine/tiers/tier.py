@@ -35,6 +35,7 @@ class Tier(NodeKind, frozen=True, eq=False, kw_only=True, dict=True):
     overflow: tuple[str, ...] = ()
     overflow_after: int = 0
     """Seconds."""
+    retry_on: str | None = None
     namespaces: Globs | None = None
     guards: tuple[Globs, ...] = ()
     """For a computed tier: the `namespaces` of the declared tiers whose pool or toleration its name spells."""

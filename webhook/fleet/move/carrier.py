@@ -9,7 +9,6 @@ from webhook.cluster.api import Api, Object
 from webhook.cluster.events import Events
 from webhook.cluster.replicas import LIVE_SECONDS, Replicas
 from webhook.cluster.resources import PODS
-from webhook.engine.basics.tolerations import Toleration
 from webhook.engine.pod import Metadata, Pod, PodSpec
 from webhook.engine.record.record import record_of
 from webhook.engine.snapshot.snapshot import Help
@@ -18,7 +17,7 @@ from webhook.engine.tiers.slots import ordinal_of
 from webhook.fleet.census import Census
 from webhook.fleet.move.evict import CHANGED, ROLLING_OUT, evict, why_not_whole, why_owner_disagrees
 from webhook.fleet.move.journal import Journal
-from webhook.fleet.move.placeholders import Placeholders, name_for
+from webhook.fleet.move.placeholders import Placeholders
 from webhook.fleet.move.record import Ending, Move, Phase
 from webhook.fleet.move.release import give_back, release
 from webhook.fleet.move.verify import (
@@ -94,7 +93,7 @@ class Carrier:
 
     def _reserve(self, move: Move, scene: Scene) -> Upshot | None:
         """A placeholder takes the room of a pod that will be evicted first, and shows that pods run there."""
-        placeholder = self._placeholders.known.get(name_for(move.workload))
+        placeholder = self._placeholders.of(move.uid)
         if placeholder is None or placeholder.node is None:
             is_overdue = time.time() > move.at + min(scene.patience, BINDING_SECONDS)
             return Upshot(Ending.CALLED_OFF, _ROOM_TAKEN.text) if is_overdue else None
@@ -120,7 +119,7 @@ class Carrier:
         move.newest = newest, [each.uid[-6:] for each in siblings if each.created == newest]
         self._journal.record.note_begun(move, old.created)
         if move.surges:
-            self._placeholders.remove_for(move.workload)
+            self._placeholders.remove(move.uid)
         self._journal.write()
         if refusal := (None if release(self._api, pod) else CHANGED) if move.surges else evict(self._api, pod):
             move.phase = Phase.ANNOUNCED
@@ -153,9 +152,8 @@ class Carrier:
 
     def _why_not_replaced(self, move: Move, old: Running, owner: Object, census: Census) -> Objection | None:
         """A pod that is evicted first cannot be given back, and its move may have been planned minutes ago."""
-        placeholder = self._placeholders.known.get(name_for(move.workload))
-        node = census.nodes.get(move.node or "")
-        if move.node != old.node and not (placeholder and node and not node.repelling(_tolerations_of(placeholder))):
+        placeholder = self._placeholders.of(move.uid)
+        if move.node != old.node and (placeholder is None or _is_closed(move.node, placeholder, census)):
             return _ROOM_TAKEN
         rehearsal = rehearse(self._api, owner, ordinal_of(decoded(old.template).given, move.owner))
         return rehearsal.objection(needs_decision=move.tier is not None)
@@ -173,7 +171,16 @@ class Carrier:
         if replacement := replacement_of(move, census):
             move.replacement, move.holds = replacement.uid, False
             if replacement.node or not old:  # Not every pod may preempt the placeholder.
-                self._placeholders.remove_for(move.workload)
+                self._placeholders.remove(move.uid)
+            # A reclaim says nothing against the tier, and an autoscaler would buy nodes for a pod that nobody needs.
+            if (
+                move.surges
+                and old
+                and not old.is_stopping
+                and replacement.complaint
+                and _is_closed(move.node, replacement, census)
+            ):
+                return Upshot(Ending.CALLED_OFF, _ROOM_TAKEN.text)
         if failure := fault_of(move, replacement, census, scene.patience, self._api):
             return failure
         if not (move.ready and has_settled(move)):
@@ -195,7 +202,7 @@ class Carrier:
         is_undone = has_begun and move.surges and move.ending is not Ending.MOVED
         if is_undone:
             give_back(self._api, f"{namespace}/{move.pod}", f"{namespace}/{replacement.name}" if replacement else None)
-        self._placeholders.remove_for(move.workload)
+        self._placeholders.remove(move.uid)
         if not self._let_go(move, replacement if is_undone else None, scene):
             return False
         if move.ending is Ending.MOVED and replacement:
@@ -238,8 +245,9 @@ class Carrier:
         self._events.tell(pod, move.uid, reason, message, warns=reason == "MoveFailed")
 
 
-def _tolerations_of(pod: Running) -> list[Toleration]:
-    return decoded(pod.template).given.spec.tolerations or []
+def _is_closed(name: str | None, pod: Running, census: Census) -> bool:
+    node = census.nodes.get(name or "")
+    return node is None or bool(node.repelling(decoded(pod.template).given.spec.tolerations or []))
 
 
 def _can_be_undone(move: Move) -> bool:

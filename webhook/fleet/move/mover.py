@@ -10,10 +10,11 @@ from webhook.cluster.replicas import BEAT_SECONDS, Replicas
 from webhook.fleet.census import Census, Judged
 from webhook.fleet.move.carrier import Carrier, Scene
 from webhook.fleet.move.journal import Journal
-from webhook.fleet.move.placeholders import Placeholders, name_for
+from webhook.fleet.move.placeholders import Placeholders
 from webhook.fleet.move.record import Ending, Move, Phase
-from webhook.fleet.move.starter import NO_ROOM, MoveOptions, Starter
+from webhook.fleet.move.starter import NO_ROOM, STOPPING, MoveOptions, Starter
 from webhook.fleet.move.verify import failed_since
+from webhook.fleet.move.waitlist import Waitlist
 from webhook.fleet.objection import Objection
 from webhook.fleet.owners import WorkloadName
 
@@ -26,6 +27,8 @@ class Mover:
     def __init__(self, api: Api, installation: Installation, maker: str, on_end: Callable[[Move], None]) -> None:
         self.journal, self.placeholders = Journal(api, installation), Placeholders(api, installation, maker)
         self.carrier = Carrier(api, self.journal, self.placeholders)
+        self._waitlist = Waitlist(api, self.journal, self.placeholders)
+        self._without_room: set[WorkloadName] = set()
         self.objections: dict[WorkloadName, Objection] = {}
         """Why each workload's next pod has not been moved."""
         self.failed_late: list[WorkloadName] = []
@@ -46,12 +49,12 @@ class Mover:
         journal, scene = self.journal, Scene(census, replicas, options.patience, options.min_age)
         journal.claim()
         busy = {move.workload for move in journal.record.moves}  # Also those that end below, as the census is older.
-        self.placeholders.see(census.workloads, set(map(name_for, busy)))
+        at_home = (pods[0] for name, pods in census.workloads.items() if name.namespace == self._installation.namespace)
+        self.placeholders.see(at_home, [move.uid for move in journal.record.moves])
         self._tried_at = {name: at for name, at in self._tried_at.items() if name in workloads}
         self.objections = {name: each for name, each in self.objections.items() if name in workloads}
         self._heed_late_failures(scene)
         errors = self._advance_all(scene)
-        self.placeholders.keep_only([name_for(name) for name in (*busy, *self._waiting_for_room())])
 
         now, why_hands_off, turns = time.monotonic(), cache(scene.why_hands_off), {}
         starter = Starter(self._api, self._installation, journal, self.placeholders, scene, options)
@@ -69,8 +72,16 @@ class Mover:
                 break
             self._tried_at[workload] = now
             self.objections.pop(workload, None)
-            if objection := starter.start(workload, wants):
+            self._without_room.discard(workload)
+            if (objection := starter.start(workload, wants)) is NO_ROOM:
+                self._without_room.add(workload)
+            elif objection:
                 self.objections[workload] = objection
+        unpaused = dict.fromkeys(name for name in workloads if not why_hands_off(name.namespace))
+        self._without_room &= unpaused.keys() - busy
+        self._waitlist.renew(census, unpaused, self._without_room, wants, options)
+        self.objections |= {name: self._waitlist.refusals.get(name, NO_ROOM) for name in self._without_room}
+        self.placeholders.keep_only([*(move.uid for move in journal.record.moves), *self._waitlist.keys()])
         if errors:
             raise errors[0]
 
@@ -114,12 +125,8 @@ class Mover:
                     self.journal.write()
         return errors
 
-    def _waiting_for_room(self) -> list[WorkloadName]:
-        return [name for name, objection in self.objections.items() if objection is NO_ROOM]
-
     def _turn(self, workload: WorkloadName, options: MoveOptions) -> float:
-        """Returns when to look at the workload next. That is sooner once its placeholder has found a node."""
-        known = self.placeholders.known
-        has_node = known and (placeholder := known.get(name_for(workload))) and placeholder.node
+        """Returns when to look at the workload next. That is sooner between its moves, and once it has a node."""
+        is_near = self.objections.get(workload) is STOPPING or self._waitlist.has_node(workload)
         tried_at = self._tried_at.get(workload)
-        return 0 if tried_at is None else tried_at + (min(options.retry, 1) if has_node else options.retry)
+        return 0 if tried_at is None else tried_at + (min(options.retry, 1) if is_near else options.retry)

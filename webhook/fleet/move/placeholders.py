@@ -2,7 +2,8 @@
 
 import hashlib
 import time
-from collections.abc import Collection, Iterator, Mapping, Sequence
+import zlib
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import chain, islice, product
 from typing import NamedTuple
@@ -17,10 +18,13 @@ from webhook.engine.pod import Expression, PodTerm
 from webhook.engine.quantity import CPU, PODS, Resources, is_extended
 from webhook.engine.steps.skip import IGNORE
 from webhook.fleet.fit import Fit
-from webhook.fleet.owners import PLACEHOLDER, WorkloadName
+from webhook.fleet.owners import PLACEHOLDER
 from webhook.fleet.running import Running, decoded
 
 LIFETIME = 600
+PROBE = "probe"
+"""Stands for the maker in the label of a placeholder that finds out whether a tier is short."""
+_PREFIX_LENGTH = len("poolfit-placeholder-") + 10
 _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 _MOST_TERMS = 64
 _WATCH_LAG_SECONDS = 5
@@ -39,41 +43,56 @@ class Request(NamedTuple):
         return cls(fit.size, nodes, fit.host_anti_affinity(), fit.tolerations)
 
 
-def name_for(workload: WorkloadName) -> str:
-    return f"poolfit-placeholder-{hashlib.sha256(str(workload).encode()).hexdigest()[:10]}"
+def _prefix(key: str) -> str:
+    return f"poolfit-placeholder-{hashlib.sha256(key.encode()).hexdigest()[:10]}"
+
+
+def _name(key: str, request: Request) -> str:
+    """A pod cannot be changed, so one that asks for something else has another name."""
+    asked = repr((sorted(request.size.items()), _terms(request.nodes), *map(list, request[2:])))
+    return f"{_prefix(key)}-{zlib.crc32(asked.encode()):08x}"
 
 
 class Placeholders:
-    """They live in poolfit's own namespace, at most one for each workload."""
+    """They live in poolfit's own namespace. Each has a key, which is mostly the UID of the pod that it stands for."""
 
     def __init__(self, api: Api, installation: Installation, maker: str) -> None:
         self._api, self._installation, self.maker = api, installation, maker
         self._path = f"/api/v1/namespaces/{installation.namespace}/pods"
         self._unseen: dict[str, float] = {}
+        self._removed: dict[str, float] = {}
+        """The names of those that were just made, and the UIDs of those just removed, while the watch is behind."""
         self._next_sweep = 0.0
-        self.known: dict[str, Running | None] = {}
-        """By name. None stands for one that was just made, and that the watch has not shown yet."""
+        self._known: dict[str, dict[str, Running | None]] = {}
+        """By the part of the name that comes from the key, and then by name."""
         self.own: set[str] = set()
-        """Those that this process has made or used. A controller's are also those of the controllers before it."""
+        """The names of those that this process has made or used. A controller also owns those of the ones before it."""
 
-    def see(self, workloads: Mapping[WorkloadName, Sequence[Running]], in_use: Collection[str]) -> None:
+    def see(self, pods: Iterable[Running], in_use: Collection[str] = ()) -> None:
         """Takes note of those that exist, and now and then removes what a crash has left behind."""
-        now, namespace, abandoned = time.time(), self._installation.namespace, []
-        self._unseen = {name: at for name, at in self._unseen.items() if now < at + _WATCH_LAG_SECONDS}
-        self.known = dict.fromkeys(self._unseen)
-        for workload, (pod, *_) in workloads.items():
-            if workload.namespace == namespace and (maker := decoded(pod.template).given.labels.get(PLACEHOLDER)):
-                self.known[pod.name] = pod
-                if maker == self.maker == "controller":
+        now, abandoned, spared = time.time(), [], set(map(_prefix, in_use))
+        self._unseen, self._removed = (
+            {key: at for key, at in each.items() if now < at + _WATCH_LAG_SECONDS}
+            for each in (self._unseen, self._removed)
+        )
+        known: dict[str, Running | None] = dict.fromkeys(self._unseen)
+        for pod in (each for each in pods if not each.is_stopping and each.uid not in self._removed):
+            if maker := decoded(pod.template).given.labels.get(PLACEHOLDER):
+                known[pod.name] = pod
+                self._unseen.pop(pod.name, None)
+                if maker == self.maker != "command":
                     self.own.add(pod.name)
-                elif now > pod.created + 2 * LIFETIME and pod.name not in in_use:
+                elif maker != PROBE and now > pod.created + 2 * LIFETIME and pod.name[:_PREFIX_LENGTH] not in spared:
                     abandoned.append(pod.name)
-        self.own &= self.known.keys()
+        self._known = {}
+        for name, found in known.items():
+            self._known.setdefault(name[:_PREFIX_LENGTH], {})[name] = found
+        self.own &= known.keys()
         if now >= self._next_sweep:
             self._next_sweep = now + _SWEEP_SECONDS
             with suppress(ClusterError):  # A user who may not tidy up can still move pods.
                 for name in (*abandoned, *self._ended()):
-                    self.remove(name)
+                    self._remove(name)
 
     def _ended(self) -> Iterator[str]:
         """The watch does not show a placeholder that the kubelet has ended, and that still holds its name."""
@@ -81,36 +100,58 @@ class Placeholders:
         for page in self._api.pages(self._path, Object, **query):
             yield from (each["metadata"]["name"] for each in page.items or ())
 
-    def ensure(self, workload: WorkloadName, request: Request, grace: int) -> None:
+    def has(self, key: str) -> bool:
+        return bool(self._known.get(_prefix(key)))
+
+    def of(self, key: str) -> Running | None:
+        """Also None for one that was just made, and that the watch has not shown yet."""
+        return next(iter(self._known.get(_prefix(key), {}).values()), None)
+
+    def node_of(self, key: str) -> str | None:
+        return placeholder.node if (placeholder := self.of(key)) else None
+
+    def ensure(self, key: str, purpose: str, request: Request, grace: int = 0) -> None:
         """`grace` is how long the old pod may take to stop, for which the placeholder may have to hold the room."""
-        if (name := name_for(workload)) not in self.known:
+        name, known = _name(key, request), self._known.setdefault(_prefix(key), {})
+        for stale in known.keys() - {name}:
+            self._remove(stale)
+        if name not in known:
             try:
-                self._api.call("POST", self._path, self._manifest(name, workload, request, 3 * LIFETIME + grace))
+                self._api.call("POST", self._path, self._manifest(name, purpose, request, 3 * LIFETIME + grace))
             except ClusterError as error:
                 if error.status != 409:
                     raise
-            self._unseen[name], self.known[name] = time.time(), None
+            self._unseen[name], known[name] = time.time(), None
         self.own.add(name)
 
-    def remove(self, name: str) -> None:
+    def remove(self, key: str) -> None:
+        for name in list(self._known.get(_prefix(key), ())):
+            self._remove(name)
+
+    def keep_only(self, keys: Iterable[str]) -> None:
+        kept = set(map(_prefix, keys))
+        for name in [name for name in self.own if name[:_PREFIX_LENGTH] not in kept]:
+            self._remove(name)
+
+    def clear(self, node: str | None, but: Iterable[str]) -> None:
+        """Removes its own from this node."""
+        kept = set(map(_prefix, but))
+        found = (pod for prefix, pods in self._known.items() if prefix not in kept for pod in pods.values())
+        for name in [pod.name for pod in found if pod and pod.node == node and pod.name in self.own]:
+            self._remove(name)
+
+    def _remove(self, name: str) -> None:
         try:
             self._api.call("DELETE", f"{self._path}/{name}", {"gracePeriodSeconds": 0})
         except ClusterError as error:
             if error.status != 404:
                 raise
         self._unseen.pop(name, None)
-        self.known.pop(name, None)
+        if pod := self._known.get(name[:_PREFIX_LENGTH], {}).pop(name, None):
+            self._removed[pod.uid] = time.time()
         self.own.discard(name)
 
-    def remove_for(self, workload: WorkloadName) -> None:
-        if (name := name_for(workload)) in self.known:
-            self.remove(name)
-
-    def keep_only(self, names: Collection[str]) -> None:
-        for name in self.own.difference(names):
-            self.remove(name)
-
-    def _manifest(self, name: str, workload: WorkloadName, request: Request, seconds: int) -> Object:
+    def _manifest(self, name: str, purpose: str, request: Request, seconds: int) -> Object:
         """It has poolfit's own image, which the cluster can pull. It holds its room even where that cannot run."""
         server = self._api.get(self._installation.deployment_path)["spec"]["template"]["spec"]
         requests = {
@@ -134,7 +175,7 @@ class Placeholders:
                 "name": name,
                 "labels": {PLACEHOLDER: self.maker, IGNORE: "true"},
                 "annotations": {
-                    "poolfit.dev/for": str(workload),
+                    "poolfit.dev/for": purpose,
                     "cluster-autoscaler.kubernetes.io/safe-to-evict": "true",
                 },
             },

@@ -24,6 +24,7 @@ from webhook.fleet.protection import has_local_data, protection_of
 from webhook.fleet.rehearse import Rehearsal, new_pod, rehearse
 from webhook.fleet.replacing import read_owner
 from webhook.fleet.running import Running, decoded
+from webhook.fleet.verdict import State
 
 ONLY_REPLICA = Objection("it is its workload's only replica")
 LOCAL_DATA = Objection("it keeps its data in a volume that is deleted with it")
@@ -52,14 +53,20 @@ class Prospect(NamedTuple):
 
 def why_it_stays(pod: Judged, census: Census, consent: Consent) -> Objection | None:
     """Gives the reasons that need no call to the API server."""
-    running, placement = pod.running, pod.verdict.decision.placement
+    running = pod.running
     given, node = decoded(running.template).given, census.nodes.get(running.node or "")
     if protection := protection_of(given, running.age, node, census.snapshot):
         return Objection(protection)
     if not consent.local_data and has_local_data(given):
         return LOCAL_DATA
-    if not consent.single and len(census.live(running.template.workload)) < 2:
-        return ONLY_REPLICA
+    return ONLY_REPLICA if not consent.single and len(census.live(running.template.workload)) < 2 else None
+
+
+def why_not_taken(pod: Judged) -> Objection | None:
+    """Says why the pod's tier may not take its replacement."""
+    target, placement = pod.verdict.target, pod.verdict.decision.placement
+    if target.kept_off and pod.verdict.state is State.KEPT_OFF:
+        return Objection(f"it belongs on tier {target.kept_off.name}, but {target.cause}")
     return Objection(f"its tier may not take it: {placement.doubt}") if placement and placement.doubt else None
 
 
@@ -116,7 +123,7 @@ class Prospector:
         census, was = self._census, judged.verdict.decision
         namespace = census.snapshot.namespace(judged.running.namespace)
         slot = was.division.slot if was.division else None
-        now = decide(pod, namespace, census.policy, replace(census.snapshot, detours={}), slot=slot, changes=False)
+        now = decide(pod, namespace, census.policy, census.snapshot.as_usual(), slot=slot, changes=False)
         is_alike = (now.tier, now.outcome) == (was.tier, was.outcome)
         return None if is_alike else Objection(f"its replacement would differ from it: {now.message}")
 

@@ -1,6 +1,8 @@
 """The record of moves: those that are under way, and how earlier ones have fared. It is stored, so keep its fields."""
 
+import math
 import time
+from collections.abc import Mapping
 from enum import StrEnum
 
 from msgspec import Struct
@@ -12,6 +14,7 @@ from webhook.fleet.owners import WorkloadName
 _LEAST_PAUSE = 60
 _LONGEST_PAUSE = 6 * 3600
 _FORGOTTEN_SECONDS = 4 * _LONGEST_PAUSE
+_CALM_SECONDS = 3600  # So long without trouble clears a back-off.
 _MOST_REMEMBERED = 500
 _PROVEN_SECONDS = 600  # So long, a move that has succeeded vouches for the next.
 _FAILURES_TO_BRAKE = 2
@@ -92,8 +95,16 @@ class History(Struct, omit_defaults=True):
     """When its last replacement was made, and since when all of its pods had been ready then."""
 
     @property
+    def last_trouble(self) -> float:
+        return max(self.round_at, self.not_before, self.moved_at)
+
+    @property
     def is_forgotten(self) -> bool:
-        return time.time() > max(self.round_at, self.not_before, self.moved_at) + _FORGOTTEN_SECONDS
+        return time.time() > self.last_trouble + _FORGOTTEN_SECONDS
+
+    def has_relapsed(self, created: int) -> bool:
+        """Whether a pod that is astray was made after the last round of moves, and before a calm hour had passed."""
+        return 0 < self.round_at < created < self.last_trouble + _CALM_SECONDS
 
     @property
     def is_recent(self) -> bool:
@@ -123,10 +134,26 @@ class Brake(Struct, omit_defaults=True):
         return not self.failures and time.time() < self.at + _PROVEN_SECONDS
 
 
+class Shortages(Struct, omit_defaults=True):
+    """Of one road: those that have followed each other without a calm hour between them."""
+
+    count: int = 0
+    since: int = 0
+    ended_at: float = 0
+    """These two are of the last one, and it has no end while it lasts."""
+
+    def reopens_at(self, min_age: int) -> float:
+        """After a first shortage, pods return as soon as they can. After a further one, the stock must have lasted."""
+        if self.count < 2:
+            return 0
+        return self.ended_at + min(min_age << min(self.count - 2, 16), _CALM_SECONDS) if self.ended_at else math.inf
+
+
 class MoveRecord(Struct):
     moves: list[Move] = []
     histories: dict[str, History] = {}
     brakes: dict[str, Brake] = {}
+    shortages: dict[str, Shortages] = {}
 
     def history(self, workload: WorkloadName) -> History:
         found = self.histories.get(str(workload))
@@ -135,16 +162,17 @@ class MoveRecord(Struct):
     def brake(self, road: str) -> Brake:
         return self.brakes.get(road) or Brake()
 
-    def due(self, workload: WorkloadName, created: int, min_age: int) -> float:
+    def due(self, workload: WorkloadName, road: str, created: int, min_age: int) -> float:
         """Returns when a pod may be moved. Each failure and each relapse of its workload doubles the wait."""
         history = self.history(workload)
-        age = _pause(min_age, history.strikes + 1) if created > history.round_at > 0 else min_age
-        return max(created + age, history.not_before)
+        age = _pause(min_age, history.strikes + 1) if history.has_relapsed(created) else min_age
+        return max(created + age, history.not_before, self.shortages.get(road, Shortages()).reopens_at(min_age))
 
     def note_begun(self, move: Move, created: int) -> None:
         history = self._touched(move.workload)
         if created > history.round_at:
-            history.strikes += history.round_at > 0
+            is_calm = created >= history.last_trouble + _CALM_SECONDS
+            history.strikes = 0 if is_calm else history.strikes + history.has_relapsed(created)
             history.round_at = move.at
 
     def note_success(self, move: Move, newest: tuple[int, int]) -> None:
@@ -154,12 +182,29 @@ class MoveRecord(Struct):
             self._set_brake(move.road, Brake(now, len(brake.lately), late=brake.lately))
 
     def note_failure(self, road: str, min_age: int, *, is_late: bool = False) -> None:
-        failures, now = self.brake(road).failures + 1, int(time.time())
+        brake, now = self.brake(road), int(time.time())
+        failures = 1 + (brake.failures if now < max(brake.at, brake.not_before) + _CALM_SECONDS else 0)
         not_before = now + _pause(min_age, failures - _FAILURES_TO_BRAKE) if failures >= _FAILURES_TO_BRAKE else 0
-        self._set_brake(road, Brake(now, failures, not_before, self.brake(road).lately + [now] * is_late))
+        self._set_brake(road, Brake(now, failures, not_before, brake.lately + [now] * is_late))
+
+    def note_shortages(self, short: Mapping[str, int]) -> None:
+        """Takes the roads that are short now, each with the time since when. No workload is to blame for those."""
+        now = time.time()
+        self.shortages = {r: each for r, each in self.shortages.items() if now < (each.ended_at or now) + _CALM_SECONDS}
+        for road, since in short.items():
+            last = self.shortages.get(road, Shortages())
+            is_another = not last.count or (last.ended_at and last.since != since)
+            self.shortages[road] = Shortages(last.count + 1, since) if is_another else Shortages(last.count, last.since)
+        for road, each in self.shortages.items():
+            if not each.ended_at:
+                each.ended_at = 0 if road in short else now
+                for history in (each for each in self.histories.values() if each.road == road):
+                    history.round_at = 0
 
     def back_off(self, workload: WorkloadName, min_age: int) -> None:
         history = self._touched(workload)
+        if time.time() > history.last_trouble + _CALM_SECONDS:
+            history.strikes = 0
         history.not_before, history.moved_at = time.time() + _pause(min_age, history.strikes), 0
         history.strikes += 1
 

@@ -1,4 +1,4 @@
-"""Starts the move of one of a workload's pods, or asks for room, or says why it does neither."""
+"""Starts the move of one of a workload's pods, or says why it does not."""
 
 import secrets
 import time
@@ -15,14 +15,14 @@ from webhook.engine.snapshot.arrivals import Arrival
 from webhook.engine.tiers.owners import owner_of
 from webhook.engine.tiers.policy import Policy
 from webhook.engine.tiers.tier import Tier
-from webhook.fleet.census import Judged
+from webhook.fleet.census import Census, Judged
 from webhook.fleet.move.berth import Berth, berth_for
 from webhook.fleet.move.carrier import BRAKED, Scene
 from webhook.fleet.move.evict import BUDGET_SPENT, CHANGED, evict, why_not_whole, why_owner_disagrees
 from webhook.fleet.move.journal import Journal
-from webhook.fleet.move.placeholders import LIFETIME, Placeholders, name_for
-from webhook.fleet.move.prospect import Consent, Prospect, Prospector, why_it_stays
-from webhook.fleet.move.record import Move, Phase
+from webhook.fleet.move.placeholders import LIFETIME, Placeholders
+from webhook.fleet.move.prospect import Consent, Prospect, Prospector, why_it_stays, why_not_taken
+from webhook.fleet.move.record import Move, MoveRecord, Phase
 from webhook.fleet.move.slots import give_slots
 from webhook.fleet.move.verify import old_pod, replacement_of
 from webhook.fleet.objection import Objection
@@ -30,9 +30,10 @@ from webhook.fleet.owners import WorkloadName
 from webhook.fleet.rehearse import UNREHEARSED
 from webhook.fleet.room import Room
 from webhook.fleet.running import decoded
+from webhook.fleet.verdict import State
 
 NO_ROOM = Objection("its tier has no room for it", True)
-_LEAST_PLACEHOLDERS = 3
+STOPPING = Objection("a pod of its workload is still stopping", True)
 _PODS_TRIED = 8  # Of one workload. A spread may let one of them move and not another.
 
 
@@ -48,6 +49,23 @@ class MoveOptions(NamedTuple):
 
 def road_to(tier: Tier | None, policy: Policy) -> str:
     return f"{tier.name} {policy.fingerprint(tier)}" if tier else ""
+
+
+def road_of(pod: Judged, census: Census) -> str:
+    verdict = pod.verdict
+    return road_to(verdict.target.kept_off if verdict.state is State.KEPT_OFF else verdict.decision.tier, census.policy)
+
+
+def due_among(
+    pods: list[Judged], wants: Callable[[Judged], bool], census: Census, record: MoveRecord, options: MoveOptions
+) -> list[Judged]:
+    """Returns the pods whose time to move has come, in their order."""
+
+    def is_due(pod: Judged) -> bool:
+        road = road_of(pod, census)
+        return time.time() >= record.due(pod.running.template.workload, road, pod.running.created, options.min_age)
+
+    return sorted((pod for pod in pods if pod.running.node and pod.is_astray and wants(pod) and is_due(pod)), key=_turn)
 
 
 class Starter:
@@ -67,17 +85,10 @@ class Starter:
         self._prospector = Prospector(api, scene.census)
 
     def start(self, workload: WorkloadName, wants: Callable[[Judged], bool]) -> Objection | None:
-        census, record, options = self._census, self._journal.record, self._options
-        judged = census.judged(workload, exact=True)
-        pods = [
-            pod
-            for pod in judged
-            if pod.running.node and pod.is_astray and wants(pod)
-            if time.time() >= record.due(workload, pod.running.created, options.min_age)
-        ]
-        stays = [why_it_stays(pod, census, options.consent) for pod in pods]
-        pods = sorted((pod for pod, objection in zip(pods, stays, strict=True) if not objection), key=_turn)
-        if not pods:
+        judged = self._census.judged(workload, exact=True)
+        due = due_among(judged, wants, self._census, self._journal.record, self._options)
+        stays = [why_it_stays(pod, self._census, self._options.consent) or why_not_taken(pod) for pod in due]
+        if not (pods := [pod for pod, objection in zip(due, stays, strict=True) if not objection]):
             return next(iter(stays), None)
         try:
             return self._why_not_now(workload) or self._try(pods[:_PODS_TRIED], judged)
@@ -89,27 +100,30 @@ class Starter:
     def _why_not_now(self, workload: WorkloadName) -> Objection | None:
         census = self._census
         if len(census.live(workload)) < len(census.workloads[workload]):
-            return Objection("a pod of its workload is still stopping", True)
+            return STOPPING
         return why_not_whole(workload, census)
 
     def _try(self, pods: list[Judged], siblings: list[Judged]) -> Objection | None:
-        lacking, objections = None, []
+        objections = []
         for pod in pods:
-            prospect = self._why_not_on_road(pod) or self._prospect(pod)
+            prospect, held = (
+                self._why_not_on_road(pod) or self._prospect(pod),
+                self._placeholders.node_of(pod.running.uid),
+            )
             if isinstance(prospect, Objection):
                 objections.append(prospect)
-            elif (berth := berth_for(pod, prospect.pod, self._room, surges=not prospect.gap)).node is None:
-                lacking = lacking or (pod, prospect, berth)
+            elif (berth := berth_for(pod, prospect.pod, self._room, surges=not prospect.gap, held=held)).node is None:
+                objections.append(NO_ROOM)
             elif objection := self._why_not_evicted(pod, prospect):
                 objections.append(objection)
             else:
                 give_slots(self._api, siblings, self._census.policy.digest)
                 self._announce(pod, prospect, berth)
                 return None
-        return self._ask_for_room(*lacking) if lacking else max(objections, key=lambda each: each.passes)
+        return max(objections, key=lambda each: (each is NO_ROOM, each.passes))
 
     def _why_not_on_road(self, pod: Judged) -> Objection | None:
-        record, road = self._journal.record, road_to(pod.verdict.decision.tier, self._census.policy)
+        record, road = self._journal.record, road_of(pod, self._census)
         if (brake := record.brake(road)).is_on:
             return BRAKED
         others = (move for move in record.moves if move.road == road and not move.is_stalled(self._options.patience))
@@ -117,7 +131,8 @@ class Starter:
 
     def _prospect(self, pod: Judged) -> Prospect | Objection:
         # In a shortage thousands of workloads may wait, and those that have no hope of room must cost no call.
-        if not (self._may_ask_for_room(pod) or berth_for(pod, pod.verdict.pod, self._room, surges=False).node):
+        is_held = self._placeholders.node_of(pod.running.uid)
+        if not (is_held or berth_for(pod, pod.verdict.pod, self._room, surges=False).node):
             return NO_ROOM
         if isinstance(prospect := self._prospector.of(pod), Objection):
             return prospect
@@ -143,27 +158,6 @@ class Starter:
                 census.occupancy.add(decoded(alike.template).given, move.node)
         return Room(census.occupancy)
 
-    def _may_ask_for_room(self, pod: Judged) -> bool:
-        placeholders, moves = self._placeholders, self._journal.record.moves
-        asking = placeholders.own.difference(name_for(move.workload) for move in moves)
-        has_one = name_for(pod.running.template.workload) in placeholders.known
-        return has_one or len(asking) < max(self._options.at_once, _LEAST_PLACEHOLDERS)
-
-    def _ask_for_room(self, pod: Judged, prospect: Prospect, berth: Berth) -> Objection:
-        workload = pod.running.template.workload
-        placeholder = self._placeholders.known.get(name_for(workload))
-        if placeholder and time.time() > placeholder.created + LIFETIME:
-            self._placeholders.remove_for(workload)
-            if placeholder.node:  # A node was bought that does not take the pod, and that must not go on.
-                self._journal.record.back_off(workload, self._options.min_age)
-                self._journal.write()
-        elif self._may_ask_for_room(pod):
-            try:
-                self._placeholders.ensure(workload, berth.request, _grace(prospect))
-            except ClusterError as error:
-                return Objection(f"{NO_ROOM}, and no placeholder could ask for a node: {error}")
-        return NO_ROOM
-
     def _announce(self, pod: Judged, prospect: Prospect, berth: Berth) -> None:
         (running, verdict), record, now = pod, self._journal.record, time.time()
         workload, decision, owner = running.template.workload, verdict.decision, owner_of(verdict.pod)
@@ -171,12 +165,10 @@ class Starter:
         tier, road = decision.tier.name if decision.tier else None, road_to(decision.tier, self._census.policy)
         slot = decision.division.slot if decision.division else verdict.location.slot
         history, reserves = record.history(workload), bool(prospect.gap) and berth.node != running.node
-        in_use = {name_for(each) for each in (workload, *(move.workload for move in record.moves))}
-        for name in self._placeholders.own - in_use:  # The search for room has passed over these.
-            if (other := self._placeholders.known[name]) and other.node == berth.node:
-                self._placeholders.remove(name)
+        if self._placeholders.node_of(running.uid) != berth.node:  # The search for room has passed over the others.
+            self._placeholders.clear(berth.node, but=[move.uid for move in record.moves])
         if reserves:
-            self._placeholders.ensure(workload, berth.request, _grace(prospect))
+            self._placeholders.ensure(running.uid, str(workload), berth.request, prospect.pod.spec.grace_period)
         settle = 0 if history.is_recent and history.road == road else self._options.settle
         move = Move(
             workload=workload,
@@ -217,7 +209,3 @@ def _turn(pod: Judged) -> tuple[bool, int]:
     """The floor of a split comes first, and then its slots in their order, so that a move that stops leaves it even."""
     division = pod.verdict.decision.division
     return not pod.is_under_floor, (division and division.slot) or 0
-
-
-def _grace(prospect: Prospect) -> int:
-    return int(prospect.owner["spec"]["template"]["spec"].get("terminationGracePeriodSeconds", 30))

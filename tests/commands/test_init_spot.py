@@ -1,0 +1,152 @@
+"""`init --spot` on the clusters of each cloud, and where its policy sends each kind of pod."""
+
+import json
+
+import pytest
+import yaml
+from msgspec.structs import replace
+
+from tests.support.climbing import owned
+from tests.support.clusters import ARCH, ZONE, node, node_pool, snapshot
+from tests.support.commands import run
+from tests.support.manual import blocks
+from tests.support.pods import GPU, admit, pod, policy
+
+CAPACITY, OVERFLOW = "karpenter.sh/capacity-type", "poolfit.dev/overflow"
+GKE, EKS, AKS = "cloud.google.com/gke-nodepool", "eks.amazonaws.com/nodegroup", "kubernetes.azure.com/agentpool"
+AKS_SPOT = {"key": "kubernetes.azure.com/scalesetpriority", "value": "spot", "effect": "NoSchedule"}
+SPARE_TAINT = {"key": OVERFLOW, "value": "true", "effect": "NoSchedule"}
+
+
+def pool(key, name, labels=None, zones="ab", **more):
+    return [node(name, {key: name, ZONE: zone, **(labels or {})}, zone, **more) for zone in zones]
+
+
+CLUSTERS = {
+    "GKE": [*pool(GKE, "main"), *pool(GKE, "cheap", {"cloud.google.com/gke-spot": "true"})],
+    "EKS": [
+        *pool(EKS, "main"),
+        *pool(EKS, "cheap", {"eks.amazonaws.com/capacityType": "SPOT"}),
+        *pool(EKS, "cheap-large", {"eks.amazonaws.com/capacityType": "SPOT"}, cpu=16, memory="64Gi"),
+    ],
+    "AKS": [
+        *pool(AKS, "main", {"kubernetes.azure.com/mode": "system"}),
+        *pool(AKS, "cheap", {AKS_SPOT["key"]: "spot"}, taints=[AKS_SPOT]),
+    ],
+    "one NodePool": [node_pool("default", (CAPACITY, "In", "spot", "on-demand"))],
+    "two NodePools": [node_pool("cheap", (CAPACITY, "In", "spot")), node_pool("main", (CAPACITY, "In", "on-demand"))],
+}
+
+
+def init(objects, *flags):
+    return run("init", "-", "--spot", *flags, stdin=json.dumps({"kind": "List", "items": objects}))
+
+
+def tiers_of(objects, *flags):
+    result = init(objects, *flags)
+    assert result.exit_code == 0, result.stderr
+    return yaml.safe_load(result.stdout)["tiers"]
+
+
+@pytest.mark.parametrize("name", CLUSTERS)
+def test_the_policy_audits_and_once_enforced_gives_each_kind_of_pod_its_tier(name):
+    text = init(CLUSTERS[name]).stdout
+    assert run("validate", "-", stdin=text).stdout.count("\n") == 1
+    rules, seen = policy(text.replace("mode: audit", "mode: enforce")), snapshot(*CLUSTERS[name])
+    assert (policy(text).audit, rules.audit) == (True, False)
+
+    def tier(kind, slot=5, **spec):
+        return admit(
+            owned(pod("1", **spec), kind), rules, snapshot=replace(seen, storage=None, choose_slot=lambda *_: slot)
+        ).tier
+
+    claims = [{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}]
+    assert (tier("ReplicaSet", 0), tier("ReplicaSet"), tier("Job"), tier("Runner"), tier(None)) == (
+        "on-demand",
+        "spot",
+        *["batch"] * 3,
+    )
+    assert {
+        tier("StatefulSet"),
+        tier("Cluster", volumes=claims),
+        tier("ReplicaSet", terminationGracePeriodSeconds=3600),
+        tier("Job", annotations={"karpenter.sh/do-not-disrupt": "true"}),
+    } == {"on-demand"}
+
+
+def test_the_spot_tier_has_all_spot_pools_with_their_zones_and_the_largest_size():
+    spot = tiers_of(CLUSTERS["EKS"])["spot"]
+    assert (spot["nodeSelector"], spot["nodeLabels"][ZONE]) == ({EKS: ["cheap", "cheap-large"]}, ["a", "b"])
+    assert spot["allocatable"] == {"cpu": 16, "memory": "64Gi"}
+
+
+def test_on_aks_the_spot_taint_is_tolerated():
+    assert [tiers_of(CLUSTERS["AKS"])[name].get("tolerations") for name in ("spot", "batch", "on-demand")] == [
+        [AKS_SPOT],
+        [AKS_SPOT],
+        None,
+    ]
+
+
+@pytest.mark.parametrize("name", ["one NodePool", "two NodePools"])
+def test_under_karpenter_the_tiers_go_by_capacity_type(name):
+    tiers = tiers_of(CLUSTERS[name])
+    assert [tiers[kind]["nodeSelector"] for kind in ("spot", "on-demand")] == [
+        {CAPACITY: "spot"},
+        {CAPACITY: "on-demand"},
+    ]
+
+
+@pytest.mark.parametrize(
+    ("more", "reason"),
+    [
+        ({"taints": [{"key": "team", "value": "ml", "effect": "NoSchedule"}]}, "it has the taint team=ml"),
+        ({"labels": {ARCH: "arm64"}}, "it is arm64"),
+        ({GPU: 1}, "it has accelerators"),
+    ],
+)
+def test_a_pool_that_is_not_for_any_pod_is_left_out_and_named(more, reason):
+    result = init([*CLUSTERS["GKE"], *pool(GKE, "special-spot", **more)])
+    assert yaml.safe_load(result.stdout)["tiers"]["spot"]["nodeSelector"] == {GKE: "cheap"}
+    assert f"Pool special-spot is left out: {reason}" in result.stderr
+
+
+def test_a_zone_without_a_spot_node_is_named():
+    assert "no node in zone c" in init([*CLUSTERS["GKE"], *pool(GKE, "main", zones="c")]).stderr
+
+
+@pytest.mark.parametrize(
+    ("objects", "flags", "overflow"),
+    [
+        (CLUSTERS["GKE"], [], "on-demand"),
+        (CLUSTERS["GKE"], ["--spare-pool"], "spare"),
+        (CLUSTERS["GKE"] + pool(GKE, "extra", {OVERFLOW: "true"}, taints=[SPARE_TAINT]), [], "spare"),
+        ([*CLUSTERS["one NodePool"], node_pool("extra", labels={OVERFLOW: "true"}, taints=[SPARE_TAINT])], [], "spare"),
+        ([*CLUSTERS["one NodePool"], node_pool("extra", taints=[SPARE_TAINT])], [], "on-demand"),
+    ],
+)
+def test_batch_work_overflows_to_the_tainted_pool_if_there_is_one_and_else_init_says_what_to_create(
+    objects, flags, overflow
+):
+    assert tiers_of(objects, *flags)["batch"]["overflow"]["to"] == overflow
+    assert ("only prefers spot" in init(objects, *flags).stderr) == (overflow == "on-demand")
+
+
+@pytest.mark.parametrize(
+    ("objects", "words"),
+    [
+        (pool(GKE, "main"), "node-pools create --spot"),
+        ([node_pool("default", (CAPACITY, "In", "on-demand"))], "allow spot in the requirement"),
+        ([node_pool("default")], "allow spot in the requirement"),
+        ([node_pool("default", (CAPACITY, "In", "spot"))], "allow on-demand in the requirement"),
+        (CLUSTERS["GKE"][2:], "no untainted on-demand pool"),
+    ],
+)
+def test_without_one_of_the_two_pools_it_says_what_to_create(objects, words):
+    result = init(objects)
+    assert (result.exit_code != 0, result.stdout, words in " ".join(result.stderr.split())) == (True, "", True)
+
+
+def test_the_manual_shows_the_policy_that_is_written():
+    shown = yaml.safe_load(blocks("docs/spot.md", "yaml")[0])
+    assert {"apiVersion": "poolfit.dev/v1"} | shown == yaml.safe_load(init(CLUSTERS["one NodePool"]).stdout)

@@ -1,0 +1,188 @@
+"""Asks for room for all the pods that wait to move, so that an autoscaler buys well-sized nodes at once."""
+
+import time
+from collections.abc import Callable, Collection, Iterator
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+
+from msgspec.structs import replace
+
+from webhook.cluster.api import Api, ClusterError
+from webhook.cluster.replicas import BEAT_SECONDS
+from webhook.engine.pod import Pod
+from webhook.fleet.census import Census, Judged
+from webhook.fleet.fit import Fit
+from webhook.fleet.move.berth import ahead_of_its_turn, berth_for, lacking_nodes
+from webhook.fleet.move.evict import why_not_whole
+from webhook.fleet.move.journal import Journal
+from webhook.fleet.move.placeholders import LIFETIME, Placeholders, Request
+from webhook.fleet.move.prospect import Prospect, Prospector, why_it_stays, why_not_taken
+from webhook.fleet.move.starter import NO_ROOM, MoveOptions, due_among, road_of
+from webhook.fleet.objection import Objection
+from webhook.fleet.owners import WorkloadName
+from webhook.fleet.rehearse import UNREHEARSED
+from webhook.fleet.room import Room
+from webhook.fleet.verdict import State
+
+_FOR_EACH_AT_ONCE = 20  # So many pods can move, one after another, within a placeholder's lifetime.
+_MOST_PLACEHOLDERS = 200
+
+
+@dataclass
+class _Asked:
+    since: float
+    policy: str
+    for_pods: dict[str, Request] = field(default_factory=dict)
+    for_nodes: dict[str, Request] = field(default_factory=dict)
+    """By key: the placeholders that stand for a pod, and those that ask for a node which its tier lacks. The latter
+    outlast their pod's move, or the tier could lose such a node again before the next pod has moved."""
+
+    @property
+    def keys(self) -> set[str]:
+        return {*self.for_pods, *self.for_nodes}
+
+
+class Waitlist:
+    def __init__(self, api: Api, journal: Journal, placeholders: Placeholders) -> None:
+        self._api, self._journal, self._placeholders = api, journal, placeholders
+        self._asked: dict[WorkloadName, _Asked] = {}
+        self._gave_way_at: dict[WorkloadName, float] = {}
+        self._renewed_at = 0.0
+        self._heeded: set[WorkloadName] = set()
+        self.refusals: dict[WorkloadName, Objection] = {}
+        """Why no room is asked for a workload."""
+
+    def keys(self) -> Iterator[str]:
+        return (key for each in self._asked.values() for key in each.keys)
+
+    def has_node(self, workload: WorkloadName) -> bool:
+        return workload in self._asked and any(map(self._placeholders.node_of, self._asked[workload].keys))
+
+    def renew(
+        self,
+        census: Census,
+        workloads: Collection[WorkloadName],
+        without_room: set[WorkloadName],
+        wants: Callable[[Judged], bool],
+        options: MoveOptions,
+    ) -> None:
+        """Once one pod lacks room on a tier, all that wait for it get a placeholder. The scheduler packs those."""
+        digest = census.policy.digest
+        self._asked = {name: each for name, each in self._asked.items() if name in workloads and each.policy == digest}
+        if without_room <= self._heeded and time.monotonic() < self._renewed_at + max(options.retry / 2, 1):
+            return
+        self._renewed_at, self._heeded = time.monotonic(), set(without_room)
+        self._gave_way_at = {name: at for name, at in self._gave_way_at.items() if name in workloads}
+        self.refusals = {name: each for name, each in self.refusals.items() if name in without_room}
+        self._end_overdue(options)
+
+        def turn(name: WorkloadName) -> tuple[bool, float, bool]:
+            return name not in self._asked, self._gave_way_at.get(name, 0), name not in without_room
+
+        waiting = dict(self._waiting(census, sorted(workloads, key=turn), wants, options))
+        full = _roads_without_room(census, waiting, without_room)
+        prospector = Prospector(self._api, census)
+        for workload, pods in waiting.items():
+            if asked := self._asked.get(workload):
+                uids = {pod.running.uid for pod in pods}
+                asked.for_pods = {uid: each for uid, each in asked.for_pods.items() if uid in uids}
+            is_moving = any(move.workload == workload for move in self._journal.record.moves)
+            is_steady = is_moving or not why_not_whole(workload, census)
+            if not is_steady or time.monotonic() > self._renewed_at + BEAT_SECONDS:
+                continue
+            lacking = [pod for pod in pods if pod.verdict.state is State.KEPT_OFF or road_of(pod, census) in full]
+            try:
+                refusal = self._ask(workload, lacking, workload in without_room, census, prospector)
+            except ClusterError as error:
+                if error.status is None:
+                    raise
+                refusal = Objection(f"{NO_ROOM}, and no placeholder could ask for a node: {error}")
+            self.refusals.pop(workload, None)
+            if refusal:
+                self.refusals[workload], self._gave_way_at[workload] = refusal, time.time()
+
+    def _end_overdue(self, options: MoveOptions) -> None:
+        for workload in [name for name, each in self._asked.items() if time.time() > each.since + LIFETIME]:
+            # A node was bought that no pod has moved to, and that must not go on.
+            if self.has_node(workload) and not self._journal.record.history(workload).is_recent:
+                self._journal.record.back_off(workload, options.min_age)
+                self._journal.write()
+            for key in self._asked.pop(workload).keys.difference(move.uid for move in self._journal.record.moves):
+                self._placeholders.remove(key)
+            self._gave_way_at[workload] = time.time()
+
+    def _waiting(
+        self, census: Census, workloads: list[WorkloadName], wants: Callable[[Judged], bool], options: MoveOptions
+    ) -> Iterator[tuple[WorkloadName, list[Judged]]]:
+        """Yields the workloads with their pods, as long as there are placeholders to give out."""
+        record, left = self._journal.record, min(_FOR_EACH_AT_ONCE * options.at_once, _MOST_PLACEHOLDERS)
+        moving = {move.uid for move in record.moves}
+        for workload in workloads:
+            if workload not in self._asked and (not left or time.monotonic() > self._renewed_at + 1):
+                return
+            pods = [
+                pod
+                for pod in due_among(census.judged(workload, exact=True), wants, census, record, options)
+                if pod.running.uid not in moving and not why_it_stays(pod, census, options.consent)
+                if pod.verdict.state is State.KEPT_OFF or not why_not_taken(pod)
+                if not record.brake(road_of(pod, census)).is_on
+            ][:left]
+            left -= len(pods)
+            yield workload, pods
+
+    def _ask(
+        self, workload: WorkloadName, pods: list[Judged], is_next: bool, census: Census, prospector: Prospector
+    ) -> Objection | None:
+        """`is_next` says that the first pod would move now. Only a placeholder that is new or stale costs any call."""
+        asked = self._asked.get(workload) or _Asked(time.time(), census.policy.digest)
+        for pod in pods:
+            made = asked.for_nodes if pod.verdict.state is State.KEPT_OFF else asked.for_pods
+            is_exact = is_next and pod is pods[0]
+            wanted = _requests(pod, None, census, is_exact=is_exact)
+            exist = all(key in made and self._placeholders.has(key) for key in wanted)
+            if exist and not (is_exact and any(made[key] != each for key, each in wanted.items())):
+                continue
+            if isinstance(prospect := prospector.of(pod), Objection):
+                return prospect
+            if objection := UNREHEARSED if prospect.gap and prospect.rehearsal.pod is None else prospect.budget:
+                return objection
+            self._asked[workload] = asked
+            made.update(wanted)
+            for key, request in _requests(pod, prospect, census, is_exact=is_exact).items():
+                self._placeholders.ensure(key, str(workload), request, pod.verdict.pod.spec.grace_period)
+        return None
+
+
+def _requests(judged: Judged, prospect: Prospect | None, census: Census, *, is_exact: bool) -> dict[str, Request]:
+    """By key. Without a prospect, the replacement is taken to be like the pod."""
+    (running, verdict), pod = judged, prospect.pod if prospect else judged.verdict.pod
+    if verdict.state is State.KEPT_OFF and verdict.target.kept_off:
+        lacking = lacking_nodes(judged, verdict.target.kept_off, census.occupancy)
+        return {f"{running.template.workload} {each}": each for each in lacking}
+    if is_exact:
+        surges = prospect is not None and not prospect.gap
+        return {running.uid: berth_for(judged, pod, Room(census.occupancy), surges=surges).request}
+    return {running.uid: ahead} if (ahead := ahead_of_its_turn(judged, pod, census.occupancy)) else {}
+
+
+def _roads_without_room(
+    census: Census, waiting: dict[WorkloadName, list[Judged]], without_room: set[WorkloadName]
+) -> set[str]:
+    full = {road_of(pod, census) for name, pods in waiting.items() if name in without_room for pod in pods[:1]}
+    room = Room(census.occupancy) if any(waiting.values()) else None
+    with ExitStack() as supposed:
+        for pod in (pod for pods in waiting.values() for pod in pods if pod.verdict.state is not State.KEPT_OFF):
+            request = ahead_of_its_turn(pod, pod.verdict.pod, census.occupancy)
+            if not (room and request) or (road := road_of(pod, census)) in full:
+                continue
+            fit = Fit(census.occupancy, _alone(pod.verdict.pod), pod.verdict.decision.added)
+            if node := room.find(fit, request.nodes, None):
+                supposed.enter_context(census.occupancy.supposing(pod.verdict.pod, node, 1))
+            else:
+                full.add(road)
+    return full
+
+
+def _alone(pod: Pod) -> Pod:
+    """The pod's request names its domains already, and its spread would also count the pods that it replaces."""
+    return replace(pod, spec=replace(pod.spec, topology_spread_constraints=None, affinity=None))
