@@ -9,7 +9,7 @@ TOOL_PACKAGES := kubernetes-server=1.34 kubernetes-client=1.34 etcd kustomize=5 
 # The tests on a control plane mostly wait, and take longest. In the order of their names they start early.
 SHARING := --numprocesses 4 --dist loadfile --no-loadscope-reorder
 
-.PHONY: run test test-newest lint tools image-test bench endurance harm fuzz
+.PHONY: run test test-newest lint tools image-test bench endurance harm weather fuzz
 
 ## Serve the default policy on 127.0.0.1:8080. Pass flags as ARGS="--policy FILE".
 run: $(VENV)/installed
@@ -50,6 +50,10 @@ harm: $(VENV)/installed-dev tools
 	$(BIN)/python -m benchmarks.harm $(ARGS)
 	$(BIN)/python -m benchmarks.harm_with_rescue $(ARGS)
 	$(BIN)/python -m benchmarks.ordinary_day
+
+## poolfit beside an autoscaler's own spot-first set-up. It takes half an hour.
+weather: $(VENV)/installed-dev tools
+	$(BIN)/python -m benchmarks.weather $(ARGS)
 
 fuzz: $(VENV)/installed-bench
 	for target in quantity review policy; do $(BIN)/python -m benchmarks.fuzz $$target $(ARGS) || exit; done

@@ -11,16 +11,13 @@ from collections import Counter
 from itertools import count
 from pathlib import Path
 
-import yaml
-
 from benchmarks.rig import row
 from tests.support.autoscaler_events import HARMLESS, SHORTAGES, event
-from tests.support.manual import blocks
+from tests.support.moves import RECIPE
 from tests.support.moving import stage_in
 from tests.support.pods import pod, record_of
 from tests.support.processes import eventually
 
-[RECIPE] = [yaml.safe_load(block) for block in blocks("docs/spot.md", "yaml") if "moveBack" in block]
 SPOT = RECIPE["tiers"]["spot"]
 POLICY = RECIPE | {"tiers": RECIPE["tiers"] | {"managed": SPOT | {"nodeSelector": {"karpenter.sh/nodepool": "a"}}}}
 APPS, NODE_SECONDS = 9, 12
@@ -85,7 +82,7 @@ def main(stage, controller, minutes=10):
             break
         time.sleep(1)
     taken = sum(controller.metric(f"poolfit_{name}_total") or 0 for name in ("recreated_pods", "overflow_steps"))
-    print(f"\n{minutes} minutes under the policy of docs/spot.md")
+    print(f"\n{minutes} minutes under a policy for spot with a floor")
     for name, number in day.done.items():
         row(name, str(number))
     row("pods that poolfit deleted or let overflow", f"{taken:.0f}")
