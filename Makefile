@@ -51,7 +51,7 @@ harm: $(VENV)/installed-dev tools
 	$(BIN)/python -m benchmarks.harm_with_rescue $(ARGS)
 	$(BIN)/python -m benchmarks.ordinary_day
 
-## poolfit beside an autoscaler's own spot-first set-up. It takes half an hour.
+## poolfit beside an autoscaler's own spot-first set-up. It takes half an hour for six runs.
 weather: $(VENV)/installed-dev tools
 	$(BIN)/python -m benchmarks.weather $(ARGS)
 

@@ -29,7 +29,7 @@ def parse():
     parser.add_argument("--karpenter-crds", metavar="FOLDER", nargs="+", default=[], help="its own, and the provider's")
     parser.add_argument("--arms", nargs="+", choices=ARMS, default=["spot-first", "poolfit"])
     parser.add_argument("--runs", type=int, default=3, help="of each arm")
-    parser.add_argument("--at-once", type=int, default=12, help="twelve control planes take about a core and a half")
+    parser.add_argument("--at-once", type=int, default=6, help="six control planes need two cores")
     parser.add_argument("--seconds", type=int, default=SECONDS, help="stop the weather early")
     parser.add_argument("--keep", type=Path, metavar="FOLDER", help="for the logs; runs that it has are not repeated")
     parser.add_argument("--one", help=argparse.SUPPRESS)

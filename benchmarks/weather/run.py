@@ -20,8 +20,8 @@ _CONTROLLERS = "deployment,replicaset,statefulset,daemonset,job,serviceaccount,d
 _WARM_UP_SECONDS = 30
 
 
-def _without_waits(policy):
-    policy["tiers"]["spot"]["overflow"] = {"to": "on-demand"}
+def _overflowing(policy, after=None):
+    policy["tiers"]["spot"]["overflow"] = {"to": "on-demand", "after": after}
     return policy
 
 
@@ -34,10 +34,10 @@ def _with_a_floor_of_30_percent(policy):
 ARMS = {
     "spot-first": None,
     "poolfit": lambda policy: policy,
-    "patient": lambda policy: policy | {"moveBack": policy["moveBack"] | {"minAge": "120s"}},
     "floor-30": _with_a_floor_of_30_percent,
-    "no-wait": _without_waits,
-    "no-wait-no-return": lambda policy: _without_waits(policy) | {"moveBack": None},
+    "wait": lambda policy: _overflowing(policy, "30s"),
+    "no-wait": _overflowing,
+    "no-wait-no-return": lambda policy: _overflowing(policy) | {"moveBack": None},
 }
 """Each changes the policy of `poolfit init --spot`. The first goes without poolfit."""
 

@@ -80,6 +80,11 @@ def test_the_spot_tier_has_all_spot_pools_with_their_zones_and_the_largest_size(
     assert spot["allocatable"] == {"cpu": 16, "memory": "64Gi"}
 
 
+@pytest.mark.parametrize(("name", "after"), [("GKE", "5m"), ("one NodePool", None)])
+def test_pods_wait_for_spot_only_under_the_autoscaler_that_ignores_a_preference(name, after):
+    assert tiers_of(CLUSTERS[name])["spot"]["overflow"].get("after") == after
+
+
 def test_on_aks_the_spot_taint_is_tolerated():
     assert [tiers_of(CLUSTERS["AKS"])[name].get("tolerations") for name in ("spot", "batch", "on-demand")] == [
         [AKS_SPOT],

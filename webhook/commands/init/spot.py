@@ -68,7 +68,7 @@ def find_offer(survey: Survey, pools: Sequence[Pool], *, has_spare: bool) -> Off
             continue
         for kind in kinds & usable.keys():
             usable[kind].append(pool)
-    is_karpenter = bool(declared) or any(NODE_POOL in pool.selector for pool in pools)
+    is_karpenter = any(NODE_POOL in pool.selector for pool in usable["spot"] or pools)
     left_out = f". {' '.join(remarks)}" if remarks else ""
     if not usable["spot"]:
         raise InputError(f"{survey.origin}: there is no spot pool for any pod; {_CREATE_SPOT[is_karpenter]}{left_out}")

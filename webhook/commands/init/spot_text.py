@@ -35,7 +35,7 @@ tiers:
     keepOnScaleDown: true
   on-demand:{on_demand}
   spot:{spot}
-    overflow: {{ to: on-demand, after: 5m }}
+    overflow: {overflow}
     never: &unfit # These pods are unfit for a node that is taken away.
       - {{ ownerKind: StatefulSet }}
       - {{ hasClaims: true, ownerKind: {{ not: [ReplicaSet, Job] }} }}
@@ -47,6 +47,8 @@ tiers:
     retryOn: on-demand # A Job's pod that is interrupted is retried there.
     never: *unfit
 {spare}"""
+_WITHOUT_A_WAIT = "{ to: on-demand } # Karpenter heeds a preference for spot, so no pod needs to wait."
+_AFTER_A_WAIT = "{ to: on-demand, after: 5m } # The Cluster Autoscaler ignores a preference, so pods wait."
 _SPARE = f"""\
   spare: # Its taint holds batch work back while spot can grow.
     nodeSelector: {inline({OVERFLOW: "true"})}
@@ -60,6 +62,7 @@ def spot_policy_text(offer: Offer) -> str:
         namespace=Installation.namespace,
         on_demand="\n    ".join(_nodes_of(offer.on_demand)),
         spot="\n    ".join(_nodes_of(offer.spot)),
+        overflow=_WITHOUT_A_WAIT if offer.is_karpenter else _AFTER_A_WAIT,
         batch_overflow="spare" if offer.has_spare else "on-demand",
         spare=_spare(offer.on_demand) if offer.has_spare else "",
     )

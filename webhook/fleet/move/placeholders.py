@@ -63,6 +63,7 @@ class Placeholders:
         self._removed: dict[str, float] = {}
         """The names of those that were just made, and the UIDs of those just removed, while the watch is behind."""
         self._next_sweep = 0.0
+        self._server: Object | None = None
         self._known: dict[str, dict[str, Running | None]] = {}
         """By the part of the name that comes from the key, and then by name."""
         self.own: set[str] = set()
@@ -70,7 +71,7 @@ class Placeholders:
 
     def see(self, pods: Iterable[Running], in_use: Collection[str] = ()) -> None:
         """Takes note of those that exist, and now and then removes what a crash has left behind."""
-        now, abandoned, spared = time.time(), [], set(map(_prefix, in_use))
+        now, abandoned, spared, self._server = time.time(), [], set(map(_prefix, in_use)), None
         self._unseen, self._removed = (
             {key: at for key, at in each.items() if now < at + _WATCH_LAG_SECONDS}
             for each in (self._unseen, self._removed)
@@ -153,7 +154,8 @@ class Placeholders:
 
     def _manifest(self, name: str, purpose: str, request: Request, seconds: int) -> Object:
         """It has poolfit's own image, which the cluster can pull. It holds its room even where that cannot run."""
-        server = self._api.get(self._installation.deployment_path)["spec"]["template"]["spec"]
+        self._server = self._server or self._api.get(self._installation.deployment_path)
+        server = self._server["spec"]["template"]["spec"]
         requests = {
             key: f"{amount}m" if key == CPU else str(amount) for key, amount in request.size.items() if key != PODS
         }

@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable, Collection, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -40,6 +41,13 @@ class _Asked:
     @property
     def keys(self) -> set[str]:
         return {*self.for_pods, *self.for_nodes}
+
+
+class _Order(NamedTuple):
+    workload: WorkloadName
+    key: str
+    request: Request
+    grace: int
 
 
 class Waitlist:
@@ -81,25 +89,31 @@ class Waitlist:
 
         waiting = dict(self._waiting(census, sorted(workloads, key=turn), wants, options))
         full = _roads_without_room(census, waiting, without_room)
-        prospector = Prospector(self._api, census)
+        prospector, orders = Prospector(self._api, census), list[_Order]()
         for workload, pods in waiting.items():
             if asked := self._asked.get(workload):
                 uids = {pod.running.uid for pod in pods}
                 asked.for_pods = {uid: each for uid, each in asked.for_pods.items() if uid in uids}
             is_moving = any(move.workload == workload for move in self._journal.record.moves)
             is_steady = is_moving or not why_not_whole(workload, census)
-            if not is_steady or time.monotonic() > self._renewed_at + BEAT_SECONDS:
-                continue
-            lacking = [pod for pod in pods if pod.verdict.state is State.KEPT_OFF or road_of(pod, census) in full]
+            if is_steady and time.monotonic() < self._renewed_at + BEAT_SECONDS / 2:
+                lacking = [pod for pod in pods if pod.verdict.state is State.KEPT_OFF or road_of(pod, census) in full]
+                self.refusals.pop(workload, None)
+                orders += self._orders(workload, lacking, workload in without_room, census, prospector)
+        self._place(orders)
+
+    def _place(self, orders: list[_Order]) -> None:
+        """They are made in one burst, since Karpenter buys a node for whatever it has seen after one quiet second."""
+        for workload, key, request, grace in (each for each in orders if each.workload not in self.refusals):
             try:
-                refusal = self._ask(workload, lacking, workload in without_room, census, prospector)
+                self._placeholders.ensure(key, str(workload), request, grace)
             except ClusterError as error:
                 if error.status is None:
                     raise
-                refusal = Objection(f"{NO_ROOM}, and no placeholder could ask for a node: {error}")
-            self.refusals.pop(workload, None)
-            if refusal:
-                self.refusals[workload], self._gave_way_at[workload] = refusal, time.time()
+                self._refuse(workload, Objection(f"{NO_ROOM}, and no placeholder could ask for a node: {error}"))
+
+    def _refuse(self, workload: WorkloadName, objection: Objection) -> None:
+        self.refusals[workload], self._gave_way_at[workload] = objection, time.time()
 
     def _end_overdue(self, options: MoveOptions) -> None:
         for workload in [name for name, each in self._asked.items() if time.time() > each.since + LIFETIME]:
@@ -130,9 +144,9 @@ class Waitlist:
             left -= len(pods)
             yield workload, pods
 
-    def _ask(
+    def _orders(
         self, workload: WorkloadName, pods: list[Judged], is_next: bool, census: Census, prospector: Prospector
-    ) -> Objection | None:
+    ) -> Iterator[_Order]:
         """`is_next` says that the first pod would move now. Only a placeholder that is new or stale costs any call."""
         asked = self._asked.get(workload) or _Asked(time.time(), census.policy.digest)
         for pod in pods:
@@ -142,15 +156,25 @@ class Waitlist:
             exist = all(key in made and self._placeholders.has(key) for key in wanted)
             if exist and not (is_exact and any(made[key] != each for key, each in wanted.items())):
                 continue
-            if isinstance(prospect := prospector.of(pod), Objection):
-                return prospect
-            if objection := UNREHEARSED if prospect.gap and prospect.rehearsal.pod is None else prospect.budget:
-                return objection
+            if isinstance(prospect := _movable(prospector, pod), Objection):
+                self._refuse(workload, prospect)
+                return
             self._asked[workload] = asked
             made.update(wanted)
             for key, request in _requests(pod, prospect, census, is_exact=is_exact).items():
-                self._placeholders.ensure(key, str(workload), request, pod.verdict.pod.spec.grace_period)
-        return None
+                yield _Order(workload, key, request, pod.verdict.pod.spec.grace_period)
+
+
+def _movable(prospector: Prospector, pod: Judged) -> Prospect | Objection:
+    try:
+        prospect = prospector.of(pod)
+    except ClusterError as error:
+        if error.status is None:
+            raise
+        return Objection(str(error), True)
+    if isinstance(prospect, Objection):
+        return prospect
+    return UNREHEARSED if prospect.gap and prospect.rehearsal.pod is None else prospect.budget or prospect
 
 
 def _requests(judged: Judged, prospect: Prospect | None, census: Census, *, is_exact: bool) -> dict[str, Request]:
