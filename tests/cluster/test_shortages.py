@@ -146,6 +146,25 @@ def test_no_pod_and_no_event_of_a_team_marks_a_tier_that_can_grow(stage, namespa
     assert reasons(stage, NAMES.namespace).count("TierShort") == told
 
 
+@pytest.mark.parametrize("told_by", ["scheduler", "autoscaler"])
+def test_nor_does_a_pod_whose_anti_affinity_keeps_the_probes_away(stage, namespace, controller, told_by):
+    quick = written("--spare-pool")
+    for name in ("spot", "batch"):
+        quick["tiers"][name]["overflow"]["after"] = "3s"
+    stage.use(quick)
+    stage.cluster.add_node("spot", {"pool": "spot"}, cpu="3")
+    against_all = [{"topologyKey": "pool", "labelSelector": {}, "namespaceSelector": {}}]
+    affinity = {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": against_all}}
+    stage.cluster.create(pod("3" if told_by == "autoscaler" else "1m", nodeName="spot", affinity=affinity), namespace)
+    stage.cluster.create(pod("1", tier="batch"), namespace)
+    for probe in eventually(lambda: stage.placeholders()[1:] and stage.placeholders(), "the probes"):
+        causes = "1 max node group size reached, 1 node(s) didn't satisfy existing pods anti-affinity rules"
+        if told_by == "autoscaler":
+            stage.cluster.create(event(probe, "cluster-autoscaler", "NotTriggerScaleUp", causes))
+    time.sleep(6)
+    assert (controller.metric("poolfit_short_tiers", tier="batch"), len(stage.placeholders())) == (0, 2)
+
+
 def test_a_jobs_pod_that_is_evicted_from_spot_is_retried_on_demand_and_the_next_runs_on_spot(stage, namespace):
     stage.cluster.add_node("spot", {"pool": "spot"})
     stage.cluster.create(workload("Job", pod("1"), "render", completions=2), namespace)

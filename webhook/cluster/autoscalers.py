@@ -37,6 +37,8 @@ class Word(NamedTuple):
     refusal: str
     """Empty for a promise."""
     lacks_capacity: bool
+    could_grow: bool = False
+    """Whether the refusal shows that a pool which the pod selects could have grown, for another pod."""
 
 
 class _Dated(Metadata, frozen=True):
@@ -67,7 +69,8 @@ class _Shape(View, frozen=True):
         pod = (self.metadata.namespace or "", self.involved_object.uid[:64])
         refusal = self.message or self.reason if self.reason == _REASONS[sender][0] else ""
         lacks_capacity = bool(_NO_CAPACITY.search(refusal)) and not _OTHER_CAUSE.search(refusal)
-        return Word(pod, min(when.timestamp(), time.time()), sender, shorten(refusal, 300), lacks_capacity)
+        could_grow = bool(_OTHER_CAUSE.search(refusal)) or "Insufficient " in refusal
+        return Word(pod, min(when.timestamp(), time.time()), sender, shorten(refusal, 300), lacks_capacity, could_grow)
 
 
 EVENTS = [

@@ -137,6 +137,9 @@ class Shortages:
         inquiry.nodes = nodes
         for probe in (each for each in seen if each.complaint and not inquiry.short_since):
             words = self._view.last_words().get((probe.namespace, probe.uid), {})
+            # Any team's pod can have an anti-affinity against pods of all namespaces.
+            if "anti-affinity" in (probe.complaint or "") or any(word.could_grow for word in words.values()):
+                continue
             since = max(probe.created, inquiry.grew_at)
             is_refused = (shortage_since(words, tiers[:1], snapshot.nodes) or -1) >= since
             if is_refused or time.time() > since + 1 + _wait_of(tiers):
