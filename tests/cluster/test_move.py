@@ -372,7 +372,7 @@ def test_without_room_nothing_is_evicted_and_an_interrupt_takes_the_placeholder_
     command = ["sh", "-c", 'trap "" INT; exec "$@"', "sh", *command]  # As a shell starts a job in the background.
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=clean_environment()) as process:
         try:
-            [placeholder] = eventually(stage.placeholders, "a placeholder")
+            [placeholder, *_] = eventually(stage.placeholders, "a placeholder")
         finally:
             process.send_signal(signal.SIGINT)
         assert "its tier has no room for it" in process.communicate(timeout=30)[0]

@@ -130,6 +130,7 @@ def test_pods_leave_a_full_pool_without_taints_and_those_that_have_a_node_stay(c
 
 
 def test_a_refusal_ends_the_wait_of_its_own_pod_and_later_pods_do_not_wait(cluster, namespace):
+    eventually(lambda: "tier patient" not in json.dumps(cluster.pods(NAMES.namespace)), "an earlier shortage to end")
     cluster.create(workload("ReplicaSet", pod("1", tier="patient"), replicas=3), namespace)
     stuck = waiting_pod(cluster, namespace)
     cluster.create(event(stuck, *SHORTAGES["a full group"], cluster.add_namespace()))

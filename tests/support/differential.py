@@ -115,7 +115,7 @@ def _within_limits(ending):
     """
     workload, rules = ending.workload, policy(ending.world.policy)
     waiting = next((each for each in ending.pods if "nodeName" not in each["spec"]), None)
-    record = (record_of(waiting) if waiting else None) or {}
+    record = (record_of(waiting) or {}) if waiting else next((each for each in ending.records if "detour" in each), {})
     if any((tier := rules.tiers.get(record.get(key))) and tier.strict for key in ("tier", "keptOff")):
         overflow = rules.tiers[record["overflow"][0]] if record.get("overflow") else None
         return overflow and replace(workload, pods=[_pinned(each, overflow) for each in workload.pods]), ON_STRICT
