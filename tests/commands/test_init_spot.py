@@ -14,6 +14,7 @@ from tests.support.pods import GPU, admit, pod, policy
 
 CAPACITY, OVERFLOW = "karpenter.sh/capacity-type", "poolfit.dev/overflow"
 GKE, EKS, AKS = "cloud.google.com/gke-nodepool", "eks.amazonaws.com/nodegroup", "kubernetes.azure.com/agentpool"
+NODE_POOL = "karpenter.sh/nodepool"
 AKS_SPOT = {"key": "kubernetes.azure.com/scalesetpriority", "value": "spot", "effect": "NoSchedule"}
 SPARE_TAINT = {"key": OVERFLOW, "value": "true", "effect": "NoSchedule"}
 
@@ -106,14 +107,53 @@ def test_under_karpenter_the_tiers_go_by_capacity_type(name):
     ("more", "reason"),
     [
         ({"taints": [{"key": "team", "value": "ml", "effect": "NoSchedule"}]}, "it has the taint team=ml"),
+        ({"taints": [{"key": "team", "value": "ci-spot", "effect": "NoSchedule"}]}, "it has the taint team=ci-spot"),
         ({"labels": {ARCH: "arm64"}}, "it is arm64"),
         ({GPU: 1}, "it has accelerators"),
     ],
 )
 def test_a_pool_that_is_not_for_any_pod_is_left_out_and_named(more, reason):
+    more = more | {"labels": more.get("labels", {}) | {"cloud.google.com/gke-spot": "true"}}
     result = init([*CLUSTERS["GKE"], *pool(GKE, "special-spot", **more)])
     assert yaml.safe_load(result.stdout)["tiers"]["spot"]["nodeSelector"] == {GKE: "cheap"}
     assert f"Pool special-spot is left out: {reason}" in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("key", "name", "is_spot"),
+    [
+        ("pool", "spot-b", True),
+        ("pool", "non-spot", False),
+        ("pool", "spot-fallback", False),
+        ("pool", "spotify", False),
+        (EKS, "spot-b", False),
+    ],
+)
+def test_a_name_makes_a_pool_spot_only_where_no_label_could_tell(key, name, is_spot):
+    result = init([*pool(key, "main"), *pool(key, name)], "--by", key)
+    assert (result.exit_code == 0, "taken for spot by its name" in result.stderr) == (is_spot, is_spot)
+
+
+@pytest.mark.parametrize("nodes", [CLUSTERS["GKE"], CLUSTERS["GKE"][:2]], ids=["with nodes", "at zero"])
+def test_an_unfit_pod_that_asks_for_spot_itself_is_not_kept_off_it(nodes):
+    rules = policy(init(CLUSTERS["GKE"]).stdout.replace("mode: audit", "mode: enforce"))
+    asking = owned(pod("1", nodeSelector={"cloud.google.com/gke-spot": "true"}), "StatefulSet")
+    spec = admit(asking, rules, snapshot=snapshot(*nodes)).pod["spec"]
+    assert (spec["nodeSelector"], "required" in json.dumps(spec)) == (asking["spec"]["nodeSelector"], False)
+
+
+def test_a_node_pool_that_is_left_out_is_in_no_tier_and_so_closed_to_no_pod():
+    taint = {"key": GPU, "effect": "NoSchedule"}
+    tiers = tiers_of([*CLUSTERS["one NodePool"], node_pool("gpu", (CAPACITY, "In", "spot"), taints=[taint])])
+    assert [tiers[name]["nodeSelector"][NODE_POOL] for name in ("spot", "batch", "on-demand")] == ["default"] * 3
+
+
+def test_a_node_pool_of_two_architectures_and_with_reserved_nodes_is_used_whole():
+    nodes = [
+        node("default", {NODE_POOL: "default", ARCH: arch}, at) for at, arch in enumerate(["amd64", "amd64", "arm64"])
+    ]
+    tiers = tiers_of([*nodes, node_pool("default", (CAPACITY, "In", "reserved", "spot", "on-demand"))])
+    assert tiers["on-demand"]["nodeSelector"] == {CAPACITY: ["on-demand", "reserved"]}
 
 
 def test_a_zone_without_a_spot_node_is_named():
@@ -144,6 +184,7 @@ def test_batch_work_overflows_to_the_tainted_pool_if_there_is_one_and_else_init_
         ([node_pool("default", (CAPACITY, "In", "on-demand"))], "allow spot in the requirement"),
         ([node_pool("default")], "allow spot in the requirement"),
         ([node_pool("default", (CAPACITY, "In", "spot"))], "allow on-demand in the requirement"),
+        (pool(NODE_POOL, "default", {CAPACITY: "spot"}), "add nodepools to what you save"),
         (CLUSTERS["GKE"][2:], "no untainted on-demand pool"),
     ],
 )

@@ -153,6 +153,21 @@ def test_a_tier_whose_nodes_are_left_cordoned_is_asked_for_another(later):
     assert fleet.released == ["web-0"]
 
 
+def test_a_lacking_node_that_came_and_moved_no_pod_is_not_asked_for_again_at_once(later):
+    fleet = Fleet(SPOT | {"tiers": FIXED}, node("steady"), node("spot", taints=CORDON))
+    fleet.deploy("web", ["steady-1"] * 2)
+    fleet.step(wants=goes_back)
+    for each in fleet.placeholders.values():
+        report(each, True)["spec"]["nodeName"] = "spot-2"
+    away, fleet.pods = fleet.pods, {}  # The controller no longer counts the workload as astray.
+    fleet.step(wants=goes_back)
+    fleet.pods = away
+    for seconds, placeholders in ((50, 0), (20, 1)):
+        later(seconds)
+        fleet.step(wants=goes_back)
+        assert len(fleet.placeholders) == placeholders
+
+
 def test_no_node_is_asked_for_a_pod_that_the_policy_has_only_since_given_that_tier():
     fleet = Fleet(SPOT | {"tiers": FIXED}, node("steady"), node("spot", taints=CORDON))
     fleet.deploy("web", ["steady-1"] * 2, admitted_by=SPOT | {"defaultTier": "steady"})

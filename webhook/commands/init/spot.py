@@ -2,11 +2,11 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from webhook.cluster.resources import NODE_POOLS
 from webhook.commands.init.caution import reasons_to_avoid, usual_architecture
-from webhook.commands.init.pools import Pool
+from webhook.commands.init.pools import POOL_KEYS, Pool
 from webhook.commands.init.survey import Survey
 from webhook.documents.text import InputError
 from webhook.engine.basics.wording import listed
@@ -20,7 +20,11 @@ from webhook.engine.quantity import CPU, MEMORY
 OVERFLOW = "poolfit.dev/overflow"
 """The label and the taint of the on-demand pool to which batch work overflows."""
 SPARE_TAINT = Taint(OVERFLOW, "true", "NoSchedule")
-_SAYS_SPOT = re.compile(r"(?<![a-z])(spot|preemptible)(?![a-z])", re.IGNORECASE)
+_SPOT_WORD = re.compile(r"(gke-)?(spot|preemptible)(-?instance)?", re.IGNORECASE)
+_SPOT_NAME = re.compile(
+    r"(?!(.*[-_.])?(no|non|not|fallback)([-_.]|$))(.*[-_.])?(spot|preemptible)([-_.].*)?", re.IGNORECASE
+)
+_SPOT, _ON_DEMAND, _RESERVED = "spot", "on-demand", "reserved"
 _NEITHER = "it is static, or mixes spot and on-demand nodes"
 _CREATE_SPOT = {
     True: f"allow spot in the requirement {CAPACITY_TYPE} of a NodePool",
@@ -53,49 +57,78 @@ class Offer:
 
 def find_offer(survey: Survey, pools: Sequence[Pool], *, has_spare: bool) -> Offer:
     """`has_spare` says that the pool for overflow exists, though it may have no node to show that."""
-    arch, declared, remarks = usual_architecture(survey.nodes), survey.objects[NODE_POOLS], []
-    spare = [pool for pool in pools if SPARE_TAINT in pool.taints]
-    has_spare = has_spare or any(
-        _has_overflow_label(pool, declared.get(pool.selector.get(NODE_POOL, ""))) for pool in spare
-    )
-    usable: dict[str, list[Pool]] = {"spot": [], "on-demand": []}
-    for pool in (each for each in pools if not (each in spare and has_spare)):
-        kinds = _kinds_of(pool, declared.get(pool.selector.get(NODE_POOL, "")))
-        expected = [each for each in pool.taints if kinds == {"spot"} and _SAYS_SPOT.search(f"{each.key} {each.value}")]
-        reasons = [*reasons_to_avoid(pool, arch, expected), *([] if kinds else [_NEITHER])]
-        if reasons:
-            remarks.append(f"Pool {pool.name} is left out: {'; '.join(reasons)}.")
-            continue
-        for kind in kinds & usable.keys():
-            usable[kind].append(pool)
-    is_karpenter = any(NODE_POOL in pool.selector for pool in usable["spot"] or pools)
+    declared = {pool.name: survey.objects[NODE_POOLS].get(pool.selector.get(NODE_POOL, "")) for pool in pools}
+    if unknown := [pool.name for pool in pools if NODE_POOL in pool.selector and not declared[pool.name]]:
+        advice = "add nodepools to what you save, or get the right to list them"
+        raise InputError(f"{survey.origin}: NodePool {listed(unknown, 3)} has nodes, and was not seen; {advice}")
+    spare = [pool for pool in pools if _is_spare(pool, declared[pool.name])]
+    kinds = {pool.name: _kinds_of(pool, declared[pool.name]) for pool in pools if pool not in spare}
+    usable, remarks = _usable([pool for pool in pools if pool not in spare], kinds)
+    by_kind = {kind: [pool for pool in usable if kind in kinds[pool.name]] for kind in (_SPOT, _ON_DEMAND)}
+    is_karpenter = any(NODE_POOL in pool.selector for pool in by_kind[_SPOT] or pools)
     left_out = f". {' '.join(remarks)}" if remarks else ""
-    if not usable["spot"]:
+    if not by_kind[_SPOT]:
         raise InputError(f"{survey.origin}: there is no spot pool for any pod; {_CREATE_SPOT[is_karpenter]}{left_out}")
-    if not usable["on-demand"]:
+    if not by_kind[_ON_DEMAND]:
         remedy = f"allow on-demand in the requirement {CAPACITY_TYPE} of a NodePool" if is_karpenter else "create one"
         raise InputError(f"{survey.origin}: there is no untainted on-demand pool for the floor; {remedy}{left_out}")
-    spot, on_demand = (_as_one(kind, own, remarks) for kind, own in usable.items())
-    if lacking := sorted(set(on_demand.labels.get(ZONE, ())) - set(spot.labels.get(ZONE, ()))):
+    spot, on_demand = (_as_one(kind, own, remarks) for kind, own in by_kind.items())
+    if CAPACITY_TYPE in on_demand.selector and any(_RESERVED in kinds[pool.name] for pool in usable):
+        on_demand.selector[CAPACITY_TYPE].append(_RESERVED)
+        remarks.append("Reserved nodes count as on-demand, so only the floor and overflow use them.")
+    if any(NODE_POOL in pool.selector for pool in pools if pool not in usable and pool not in spare):
+        for each in (each for each in (spot, on_demand) if CAPACITY_TYPE in each.selector):
+            each.selector[NODE_POOL] = [pool.selector[NODE_POOL] for pool in usable if NODE_POOL in pool.selector]
+    if ZONE in spot.labels and (lacking := sorted(set(on_demand.labels.get(ZONE, ())) - set(spot.labels[ZONE]))):
         remarks.append(f"Spot has no node in zone {listed(lacking)} just now. If it can, add that to its nodeLabels.")
-    return Offer(spot, on_demand, has_spare, is_karpenter, remarks)
+    return Offer(spot, on_demand, has_spare or bool(spare), is_karpenter, remarks)
 
 
-def _has_overflow_label(pool: Pool, declared: NodePool | None) -> bool:
+def _usable(pools: list[Pool], kinds: dict[str, set[str]]) -> tuple[list[Pool], list[str]]:
+    """Returns the pools that are for any pod, and a remark on each other one."""
+
+    def reasons(pool: Pool, arch: str | None) -> list[str]:
+        expected = [each for each in pool.taints if kinds[pool.name] == {_SPOT} and _says_only_spot(each)]
+        # Karpenter makes each node to suit its pods, so only the NodePool's taints tell whom it is for.
+        judged = replace(pool, nodes=[]) if NODE_POOL in pool.selector else pool
+        return [*reasons_to_avoid(judged, arch, expected), *([] if kinds[pool.name] else [_NEITHER])]
+
+    arch = usual_architecture([node for pool in pools if not reasons(pool, None) for node in pool.nodes])
+    usable = [pool for pool in pools if not reasons(pool, arch)]
+    remarks = [
+        f"Pool {pool.name} is left out: {'; '.join(reasons(pool, arch))}." for pool in pools if pool not in usable
+    ]
+    return usable, remarks + [
+        f"Pool {pool.name} is taken for spot by its name." for pool in usable if _is_named_spot(pool)
+    ]
+
+
+def _says_only_spot(taint: Taint) -> bool:
+    """A taint such as dedicated=ci-spot keeps the pool for someone."""
+    word = taint.key.rpartition("/")[2] if taint.value.lower() in ("", "true") else taint.value
+    return _SPOT_WORD.fullmatch(word) is not None
+
+
+def _is_named_spot(pool: Pool) -> bool:
+    """A cloud's own pools have a label that tells."""
+    is_told = any(is_spot(node.labels) or not node.labels.keys().isdisjoint(POOL_KEYS) for node in pool.nodes)
+    return bool(pool.nodes) and not is_told and _SPOT_NAME.fullmatch(pool.name) is not None
+
+
+def _is_spare(pool: Pool, declared: NodePool | None) -> bool:
     if declared:
-        return "true" in declared.labels(lambda _: ()).get(OVERFLOW, ())
-    return all(node.labels.get(OVERFLOW) == "true" for node in pool.nodes)
+        return SPARE_TAINT in pool.taints and "true" in declared.labels(lambda _: ()).get(OVERFLOW, ())
+    return SPARE_TAINT in pool.taints and all(node.labels.get(OVERFLOW) == "true" for node in pool.nodes)
 
 
 def _kinds_of(pool: Pool, declared: NodePool | None) -> set[str]:
     if declared:
         # Where a NodePool does not say, it is up to the cloud's provider whether spot is ever used.
         is_stated = any(each.key == CAPACITY_TYPE for each in declared.requirements)
-        kinds = set(declared.labels(lambda _: ()).get(CAPACITY_TYPE, ())) if is_stated else {"on-demand"}
+        kinds = set(declared.labels(lambda _: ()).get(CAPACITY_TYPE, ())) if is_stated else {_ON_DEMAND}
         return set() if declared.is_static else kinds
-    is_named_so = _SAYS_SPOT.search(pool.name) and not any(is_spot(node.labels) for node in pool.nodes)
-    kinds = {"spot" if is_named_so or is_spot(node.labels) else "on-demand" for node in pool.nodes}
-    return kinds if NODE_POOL in pool.selector or len(kinds) == 1 else set()
+    kinds = {_SPOT} if _is_named_spot(pool) else {_SPOT if is_spot(node.labels) else _ON_DEMAND for node in pool.nodes}
+    return kinds if len(kinds) == 1 else set()
 
 
 def _as_one(kind: str, pools: list[Pool], remarks: list[str]) -> Capacity:
@@ -104,20 +137,20 @@ def _as_one(kind: str, pools: list[Pool], remarks: list[str]) -> Capacity:
     for pool in pools:
         by_key.setdefault(next(iter(pool.selector)), []).append(pool)
     key = max(by_key, key=lambda key: (key == NODE_POOL, sum(len(pool.nodes) for pool in by_key[key])))
-    own = by_key.pop(key)
-    remarks += [
-        f"Pool {pool.name} is left out: its nodes lack the label {key}." for each in by_key.values() for pool in each
-    ]
+    own = by_key[key]
+    remarks += [f"Pool {pool.name} is left out: its nodes lack the label {key}." for pool in pools if pool not in own]
     taints, names = sorted({taint for pool in own for taint in pool.taints}), [pool.name for pool in own]
     if key == NODE_POOL:  # A NodePool says itself what its nodes are like.
         return Capacity({CAPACITY_TYPE: [kind]}, names, taints, {})
     nodes = [node for pool in own for node in pool.nodes]
     shared = (each for each in (OS, ARCH, ZONE) if all(each in node.labels for node in nodes))
     labels = {each: sorted({node.labels[each] for node in nodes}) for each in shared}
+    capacity = Capacity({key: [pool.selector[key] for pool in own]}, names, taints, labels)
     largest = max(own, key=lambda pool: (pool.allocatable.get(CPU, 0), pool.allocatable.get(MEMORY, 0)))
-    is_largest = all(pool.allocatable.get(MEMORY, 0) <= largest.allocatable.get(MEMORY, 0) for pool in own)
-    sizes = (
-        {name: amounts[name] for name in (CPU, MEMORY) if name in amounts and is_largest}
-        for amounts in (largest.allocatable, largest.reserved)
-    )
-    return Capacity({key: [pool.selector[key] for pool in own]}, names, taints, labels, *sizes)
+    if all(pool.allocatable.get(MEMORY, 0) <= largest.allocatable.get(MEMORY, 0) for pool in own):
+        capacity.allocatable, capacity.reserved = _size_in(largest.allocatable), _size_in(largest.reserved)
+    return capacity
+
+
+def _size_in(amounts: dict[str, int]) -> dict[str, int]:
+    return {name: amounts[name] for name in (CPU, MEMORY) if name in amounts}

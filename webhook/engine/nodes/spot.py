@@ -16,6 +16,7 @@ _SPOT = {
     "cluster.x-k8s.io/interruptible": "",  # Cluster API
     "node.kubernetes.io/lifecycle": "spot",
 }
+SPOT_KEYS = frozenset(_SPOT)
 
 
 def is_spot(labels: Mapping[str, str]) -> bool:

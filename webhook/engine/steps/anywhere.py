@@ -4,8 +4,10 @@ from collections.abc import Sequence
 
 from webhook.engine.basics.bit_sets import union
 from webhook.engine.checks.closed_tiers import closed_tier_behind
+from webhook.engine.checks.demand import Demand, picks
 from webhook.engine.checks.namespace import check_namespace
 from webhook.engine.checks.never import check_never
+from webhook.engine.nodes.spot import SPOT_KEYS, is_spot
 from webhook.engine.record.affinity import Avoidance
 from webhook.engine.snapshot.node_index import ANY_NODE
 from webhook.engine.steps.judge_tier import Trial, counts_in_vain, is_own_choice, tolerating
@@ -43,7 +45,10 @@ def avoidance_of(own: Sequence[Tier], tolerated: Sequence[Tier], trial: Trial, p
     A pod that selects a closed tier's nodes itself could run nowhere else, and is a case for `render guard`.
     """
     demand, index = trial.demand, trial.sifter.index if trial.sifter else None
-    closed = [tier for tier in policy.closable if check_namespace(demand, tier) or check_never(demand, tier)]
+    heeds_never = not _asks_for_spot(demand) or any(map(trial.passes, own))
+    closed = [
+        tier for tier in policy.closable if check_namespace(demand, tier) or (heeds_never and check_never(demand, tier))
+    ]
     if not closed:
         return None
     tolerations = [*(demand.spec.tolerations or ()), *tolerations_of(tolerated)]
@@ -67,3 +72,11 @@ def avoidance_of(own: Sequence[Tier], tolerated: Sequence[Tier], trial: Trial, p
     nodes = union(map(members, shunned))
     sharing = [tier for tier in own if members(tier) & nodes or any(map(tier.may_share_nodes_with, shunned))]
     return Avoidance(shunned, sharing) if shunned else None
+
+
+def _asks_for_spot(demand: Demand) -> bool:
+    """A cloud's label for spot selects the nodes of a spot tier as surely as the tier's own label does."""
+    alternatives = picks(demand.labels, SPOT_KEYS)
+    return bool(alternatives) and all(
+        any(all(is_spot({key: value}) for value in values) for key, values in each.items()) for each in alternatives
+    )

@@ -75,14 +75,15 @@ class Waitlist:
         options: MoveOptions,
     ) -> None:
         """Once one pod lacks room on a tier, all that wait for it get a placeholder. The scheduler packs those."""
-        digest = census.policy.digest
-        self._asked = {name: each for name, each in self._asked.items() if name in workloads and each.policy == digest}
+        for workload, asked in list(self._asked.items()):
+            is_overdue = time.time() > asked.since + LIFETIME
+            if is_overdue or workload not in workloads or asked.policy != census.policy.digest:
+                self._end(workload, options, may_be_in_vain=is_overdue or bool(asked.for_nodes))
         if without_room <= self._heeded and time.monotonic() < self._renewed_at + max(options.retry / 2, 1):
             return
         self._renewed_at, self._heeded = time.monotonic(), set(without_room)
         self._gave_way_at = {name: at for name, at in self._gave_way_at.items() if name in workloads}
         self.refusals = {name: each for name, each in self.refusals.items() if name in without_room}
-        self._end_overdue(options)
 
         def turn(name: WorkloadName) -> tuple[bool, float, bool]:
             return name not in self._asked, self._gave_way_at.get(name, 0), name not in without_room
@@ -91,9 +92,9 @@ class Waitlist:
         full = _roads_without_room(census, waiting, without_room)
         prospector, orders = Prospector(self._api, census), list[_Order]()
         for workload, pods in waiting.items():
-            if asked := self._asked.get(workload):
+            if own := self._asked.get(workload):
                 uids = {pod.running.uid for pod in pods}
-                asked.for_pods = {uid: each for uid, each in asked.for_pods.items() if uid in uids}
+                own.for_pods = {uid: each for uid, each in own.for_pods.items() if uid in uids}
             is_moving = any(move.workload == workload for move in self._journal.record.moves)
             is_steady = is_moving or not why_not_whole(workload, census)
             if is_steady and time.monotonic() < self._renewed_at + BEAT_SECONDS / 2:
@@ -115,15 +116,16 @@ class Waitlist:
     def _refuse(self, workload: WorkloadName, objection: Objection) -> None:
         self.refusals[workload], self._gave_way_at[workload] = objection, time.time()
 
-    def _end_overdue(self, options: MoveOptions) -> None:
-        for workload in [name for name, each in self._asked.items() if time.time() > each.since + LIFETIME]:
-            # A node was bought that no pod has moved to, and that must not go on.
-            if self.has_node(workload) and not self._journal.record.history(workload).is_recent:
-                self._journal.record.back_off(workload, options.min_age)
-                self._journal.write()
-            for key in self._asked.pop(workload).keys.difference(move.uid for move in self._journal.record.moves):
-                self._placeholders.remove(key)
-            self._gave_way_at[workload] = time.time()
+    def _end(self, workload: WorkloadName, options: MoveOptions, *, may_be_in_vain: bool) -> None:
+        """A node that was bought, and that no pod has moved to, must not be bought again and again."""
+        record = self._journal.record
+        moving = {move.uid for move in record.moves if move.workload == workload}
+        if may_be_in_vain and self.has_node(workload) and not (moving or record.history(workload).is_recent):
+            record.back_off(workload, options.min_age)
+            self._journal.write()
+        for key in self._asked.pop(workload).keys - moving:
+            self._placeholders.remove(key)
+        self._gave_way_at[workload] = time.time()
 
     def _waiting(
         self, census: Census, workloads: list[WorkloadName], wants: Callable[[Judged], bool], options: MoveOptions
