@@ -402,6 +402,15 @@ def test_a_pod_is_not_pinned_to_a_free_volume_that_another_may_take_while_there_
     assert held(CLAIMING, *objects, volume("w", "late", (HOST, "b-1"))) == "loose a"
 
 
+def test_a_pod_that_names_its_tier_is_not_pinned_there_before_its_local_volume_is_seen():
+    asking = CLAIMING | {"metadata": {"annotations": {"poolfit.dev/tier": "a"}}}
+    objects = [A, B, claim(), storage_class("late", local=True)]
+    assert [held(asking, *objects, *more) for more in ([], [volume("v", "late", (HOST, "a-1"))])] == [
+        "loose a",
+        "placed a",
+    ]
+
+
 def test_a_gpu_that_a_device_class_serves_is_a_doubt_and_no_denial():
     served = {"kind": "DeviceClass", "metadata": {"name": "gpu"}, "spec": {"extendedResourceName": GPU}}
     for default in ("a", "auto"):

@@ -20,9 +20,12 @@ class OutOfReach(WrongLabel, frozen=True):
 
 class Contested(Rejection, frozen=True):
     claim: str
+    has_some: bool
     doubt = True
 
     def __str__(self) -> str:
+        if not self.has_some:
+            return f"has no free volume for claim {quoted(self.claim)} yet, and one may appear elsewhere"
         return f"has free volumes for claim {quoted(self.claim)}, but other pods may take those first"
 
 

@@ -52,7 +52,7 @@ class Reach(Struct, frozen=True, gc=False):
     known: bool = True
     driver: str = ""
     contested: bool = False
-    """Whether it counts on a free volume, which a pod that arrives at the same time may take."""
+    """Whether it counts on a free volume, which a pod that arrives at the same time may take, or which is not there."""
 
 
 class Storage(Struct, frozen=True):
@@ -124,8 +124,8 @@ class Storage(Struct, frozen=True):
                     yield Reach(name, nodes, driver=driver, contested=bool(nodes))
                 else:
                     yield Reach(name, nodes, _left_to_chance(nodes), driver=driver)
-            else:  # No free volume suits the claim, but one may yet appear on any host.
-                yield Reach(name, open_keys=(HOSTNAME,), known=False)
+            else:  # No free volume suits the claim, but one may yet appear on any host, or has and is not seen yet.
+                yield Reach(name, open_keys=(HOSTNAME,), known=False, contested=True)
 
 
 def _provisioned(claim: str, made_by: StorageClass) -> Reach:

@@ -251,7 +251,7 @@ class Trial:
             return rejection
         for reach in demand.volumes:
             if reach.contested and sifter.unsteered().now & ~nodes.members:
-                return Contested(reach.claim)
+                return Contested(reach.claim, reach.known)
         if demand.spec.topology_spread_constraints:
             return (check_node_pools(demand, usable) if nodes.pools else None) or min_domains(
                 demand.spec, usable, lambda: sifter.sift(ANY_NODE).now
